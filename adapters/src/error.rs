@@ -39,7 +39,8 @@ pub enum AdapterError {
     #[error("the change was not merged, since it conflicts with other changes in {:.400}", .0.join(", "))]
     Conflicts(Vec<String>),
     #[error(
-        "{0} ignored files and folders are too many or too large to keep copies of while a call writes here; start the \
+        "{0} ignored files and folders are past the 20,000 files or 1 GiB that are copied before a call writes here, and only \
+         1,000 can be kept read-only instead; start the \
          run with --worktree, or put them in a folder that has no tracked file"
     )]
     TooManyIgnored(usize),

@@ -135,13 +135,20 @@ pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     Ok(draft.persist(to).map(drop)?)
 }
 
-/// Whether the files have the same content. Large ones are taken to differ.
+/// Whether the files have the same content.
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
-    const MOST_BYTES: u64 = 16 << 20;
     let size = |path: &Path| Some(path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len());
+    let hash = |path: &Path| {
+        Some(
+            blake3::Hasher::new()
+                .update_reader(fs::File::open(path).ok()?)
+                .ok()?
+                .finalize(),
+        )
+    };
     match (size(one), size(other)) {
         (Some(size), Some(of_other)) => {
-            size == of_other && size <= MOST_BYTES && fs::read(one).ok() == fs::read(other).ok()
+            size == of_other && hash(one).is_some_and(|own| Some(own) == hash(other))
         }
         _ => fs::read_link(one)
             .is_ok_and(|target| fs::read_link(other).is_ok_and(|of_other| target == of_other)),

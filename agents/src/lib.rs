@@ -108,10 +108,6 @@ impl Agents {
     pub fn worktree_of(&self, run: &RunId) -> PathBuf {
         let root = Checkout::discover(&self.folder)
             .map_or(self.folder.clone(), |checkout| checkout.root().to_owned());
-        if self.driven.worktree {
-            Checkout::worktree_in(&root, run)
-        } else {
-            root
-        }
+        Checkout::worktree_in(&root, run)
     }
 }

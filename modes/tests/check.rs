@@ -347,3 +347,19 @@ fn a_large_mode_that_runs_for_each_item_is_checked_by_its_summary() {
         "{small:?}"
     );
 }
+
+#[test]
+fn a_nested_mode_without_a_verdict_has_passed_nothing() {
+    let files = [
+        (
+            "m",
+            "{ name = 'merge', merge = true }, { name = 'polish', mode = 'polish', commit = true }",
+        ),
+        ("polish", "{ name = 'edit', agent = 'w', prompt = 'p' }"),
+    ];
+    let [outer, inner] =
+        files.map(|(name, phases)| format!("format = 1\nname = '{name}'\nphase = [{phases}]"));
+    let workflow = load_texts(&[("m.toml", &outer), ("polish.toml", &inner)], &Limits::default()).unwrap();
+    let answer = check(&workflow, &Bounds::default()).unwrap();
+    assert!(matches!(answer, Answer::Violated { rule, .. } if rule.contains("every commit")));
+}

@@ -485,3 +485,30 @@ fn check_finds_a_veto_that_reads_a_misspelt_field() {
         assert_eq!(workflow.check_prompts().is_err(), is_refused);
     }
 }
+
+#[test]
+fn a_longer_chain_is_refused_however_it_is_written() {
+    let load = |template: &str| {
+        let file = format!("{HEAD}[[phase]]\nname = 'a'\nwrite = '''{template} '''");
+        load_files(&[("m.toml", file.as_bytes())], "")
+    };
+    let chain = "~goal".repeat(30_000);
+    for template in [
+        format!("{{% if goal %}}{}{{% endif %}}", "{%-elif goal%}".repeat(30_000)),
+        format!("{{{{ '}}}}'{chain} }}}}"),
+        format!("{{{{ {{'a': {{'b': 1}}}}{chain} }}}}"),
+    ] {
+        assert!(said(load(&template)).contains("one pair of braces"));
+    }
+    load(&format!(
+        "{{% raw %}}{{{{ it's {chain}{{% endraw %}}{{# {{{{ {chain} #}}"
+    ))
+    .unwrap();
+}
+
+#[test]
+fn a_condition_may_name_an_outcome_of_a_branch() {
+    let phases = r#"{ name = 'both', parallel = [{ name = 'a', run = 'true' }, { name = 'b', run = 'true' }] },
+        { name = 'w', write = 'x', when = "phases.both.parts.a.outcome == 'pass'" }"#;
+    load_files(&[("m.toml", format!("{HEAD}phase = [{phases}]").as_bytes())], "").unwrap();
+}

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[cfg(feature = "testing")]
 pub use acp::acp_answers;
-pub use acp::{ACP_CLIENT_COMMAND, run_acp_client};
+pub(crate) use acp::{ACP_CLIENT_COMMAND, run_acp_client};
 pub(crate) use claude::{total as claude_total, usage as claude_usage};
 use gatefold::{Call, CallResult};
 use gatefold_core::{Failure, Grant, Hash, Text, Tools, Usage};

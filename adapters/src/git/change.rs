@@ -171,6 +171,21 @@ impl Snapshots {
     /// The run's version of a file, with any uncommitted work that the run merely reverted put back. `None`
     /// if the run reset the file to the committed version, or deleted it.
     fn with_users_work(&self, versions: [Option<&Entry>; 3]) -> Result<Option<Entry>> {
+        // This takes several gits, and is asked before each agent's call.
+        let note = self.remember(&Self::note_name("with-users-work", versions), || {
+            let kept = self.put_back_users_work(versions)?;
+            Ok(kept
+                .map(|entry| format!("{} {}", entry.mode, entry.id))
+                .unwrap_or_default())
+        })?;
+        let entry = |(mode, id): (&str, &str)| Entry {
+            mode: mode.into(),
+            id: id.into(),
+        };
+        Ok(note.split_once(' ').map(entry))
+    }
+
+    fn put_back_users_work(&self, versions: [Option<&Entry>; 3]) -> Result<Option<Entry>> {
         let [committed, users, runs] = versions;
         // Resolving a merge removes lines on purpose.
         if runs.is_some() && has_conflict_markers(&self.content(users)?) {

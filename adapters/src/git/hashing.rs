@@ -30,6 +30,8 @@ const TRIES: u32 = 8;
 const MOST_PLAIN_FILES: usize = 100_000;
 const MOST_PLAIN_BYTES: u64 = 2 << 30;
 const STAND_IN: &str = ".gatefold-stand-in";
+/// Begins the name of a cached index that has no submodule and no file with a flag, so that its entries need not be listed.
+const ONLY_FILES: &str = "only-files-";
 
 /// One line of `git ls-files -v`.
 struct Listed {
@@ -82,7 +84,7 @@ impl Snapshots {
         }
     }
 
-    /// The folder with the most recent private index, whose name is [`Self::stamp`] followed by its tree.
+    /// The folder with the most recent private index, whose name ends in [`Self::stamp`] and its tree.
     fn index_cache(&self) -> PathBuf {
         self.notes().join(INDEXES).join(Self::note_name("of", &self.root))
     }
@@ -110,16 +112,18 @@ impl Snapshots {
     /// The last tree, if no file differs from its cached index. This fast path runs git only once.
     fn unchanged(&self) -> Option<Hashed> {
         let stamp = self.stamp();
-        let tree_of = |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix(&stamp)?.to_owned());
-        let (tree, path) = self
-            .cached_indexes()
-            .find_map(|path| Some((tree_of(&path)?, path)))?;
+        let (tree, has_only_files, path) = self.cached_indexes().find_map(|path| {
+            let name = path.file_name()?.to_str()?;
+            let tree = name.trim_start_matches(ONLY_FILES).strip_prefix(&stamp)?;
+            Some((tree.to_owned(), name.starts_with(ONLY_FILES), path.clone()))
+        })?;
         let index = Index {
             snapshots: self,
             path,
             settings: Settings::default(),
         };
-        let listing = index.list(&["--modified", "--others"]).ok()?;
+        let kinds = ["--stage", "--modified", "--others"];
+        let listing = index.list(&kinds[usize::from(has_only_files)..]).ok()?;
         let is_same = listing.iter().all(|file| match file.tag {
             b'H' => !self.has_loose_files(file),
             b'S' | b's' => self.on_disk(&file.path).is_none(),
@@ -127,7 +131,7 @@ impl Snapshots {
             _ => false,
         });
         // Git treats a missing index as empty, so check that it was not removed meanwhile.
-        (is_same && index.path.exists()).then(|| (tree, submodules_in(listing)))
+        (is_same && index.path.exists()).then(|| (tree, submodules_in(&listing)))
     }
 
     fn hash_with_retries(&self) -> Result<Hashed> {
@@ -150,7 +154,8 @@ impl Snapshots {
         };
         index.start_from(self.users_index().or_else(|| self.cached_indexes().next()))?;
         let mut lacks_files = index.update_known_files()?;
-        let submodules = index.add_new_files()?;
+        let listing = index.add_new_files()?;
+        let submodules = submodules_in(&listing);
         let first_note = Self::note_name(FIRST, &self.submodule);
         let first = self.note(&first_note).or_else(|| self.first_tree_of_format_1());
         if let Some(first) = &first {
@@ -167,6 +172,8 @@ impl Snapshots {
         // must not be used by `unchanged`.
         let name = if lacks_files {
             "incomplete".to_owned()
+        } else if submodules.is_empty() && listing.iter().all(|file| matches!(file.tag, b'H' | b'?')) {
+            format!("{ONLY_FILES}{stamp}{tree}")
         } else {
             format!("{stamp}{tree}")
         };
@@ -205,12 +212,9 @@ impl Snapshots {
     }
 }
 
-fn submodules_in(listing: Vec<Listed>) -> BTreeSet<PathBuf> {
-    listing
-        .into_iter()
-        .filter(|file| file.is_submodule)
-        .map(|file| file.path)
-        .collect()
+fn submodules_in(listing: &[Listed]) -> BTreeSet<PathBuf> {
+    let submodules = listing.iter().filter(|file| file.is_submodule);
+    submodules.map(|file| file.path.clone()).collect()
 }
 
 impl Index<'_> {
@@ -242,9 +246,9 @@ impl Index<'_> {
         Ok(())
     }
 
-    /// Lists the index's files, plus those selected by the `git ls-files` options in `kinds`.
+    /// Lists the files that the `git ls-files` options in `kinds` select.
     fn list(&self, kinds: &[&str]) -> Result<Vec<Listed>> {
-        let list = self.git(&[&["ls-files", "-v", "-z", "--stage", "--exclude-standard"], kinds].concat());
+        let list = self.git(&[&["ls-files", "-v", "-z", "--exclude-standard"], kinds].concat());
         let listing = EDITORS_FILES
             .iter()
             .fold(list, |list, files| list.argument("-x").argument(files))
@@ -276,7 +280,7 @@ impl Index<'_> {
     /// must invalidate a review. Returns whether any file was deleted.
     fn update_known_files(&self) -> Result<bool> {
         let snapshots = self.snapshots;
-        let listing = self.list(&["--deleted"])?;
+        let listing = self.list(&["--stage", "--deleted"])?;
         let is_gone = |file: &Listed| snapshots.on_disk(&file.path).is_none();
         let marked = Vec::from_iter(listing.iter().filter(|file| match file.tag {
             b'h' => true,
@@ -296,11 +300,11 @@ impl Index<'_> {
     }
 
     /// Adds untracked files, including those in nested repositories that are not submodules. Returns the
-    /// submodules.
-    fn add_new_files(&self) -> Result<BTreeSet<PathBuf>> {
+    /// index's entries and those files.
+    fn add_new_files(&self) -> Result<Vec<Listed>> {
         let mut stand_ins = BTreeSet::new();
         loop {
-            let listing = self.list(&["--others"])?;
+            let listing = self.list(&["--stage", "--others"])?;
             let new = listing
                 .iter()
                 .filter(|file| file.tag == b'?')
@@ -323,7 +327,7 @@ impl Index<'_> {
                     &["--add", "--remove", "--replace"],
                     files.into_iter().chain(&stand_ins),
                 )?;
-                return Ok(submodules_in(listing));
+                return Ok(listing);
             }
             let empty = Entry {
                 mode: "100644".into(),

@@ -29,12 +29,9 @@ impl Snapshots {
             made.and_then(|made| made.duration_since(UNIX_EPOCH).ok())
                 .is_some_and(|since| baseline.had_agent_at(Time(millis(since))))
         };
-        let mut found = self.ignored_files(tree, |_| true, |entry| is_written(entry.path()))?;
-        for top in self
-            .ignored_paths()?
-            .into_iter()
-            .map(|top| PathBuf::from_iter(&top))
-        {
+        let (tops, mut declared) = (self.ignored_paths()?, None);
+        let mut found = self.ignored_files(tree, tops.clone(), |entry| is_written(entry.path()))?;
+        for top in tops.iter().map(PathBuf::from_iter) {
             let folder = self.root.join(&top);
             let inside = WalkDir::new(&folder).follow_root_links(false);
             let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) || is_cache(&folder) {
@@ -53,8 +50,11 @@ impl Snapshots {
                     .filter(|entry| is_package(entry.path()) && is_made(entry.path()));
                 let names =
                     BTreeSet::from_iter(new.filter_map(|entry| words(entry.file_name().to_str()?).next()));
+                if !names.is_empty() && declared.is_none() {
+                    declared = Some(self.words_of_manifests(tree)?);
+                }
                 // One declared package brings others along.
-                !names.is_empty() && names.is_disjoint(&self.words_of_manifests(tree)?)
+                !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words))
             } else {
                 let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
                 !is_only_for_tools(&folder) && is_made(&folder)
@@ -67,8 +67,10 @@ impl Snapshots {
 
     fn words_of_manifests(&self, tree: &str) -> Result<BTreeSet<String>> {
         let manifests = self.files_of(tree)?.into_iter().filter(|file| is_manifest(file));
-        let texts = manifests.filter_map(|file| fs::read_to_string(self.root.join(file)).ok());
-        Ok(texts.flat_map(|text| Vec::from_iter(words(&text))).collect())
+        let texts = manifests.filter_map(|file| fs::read(self.root.join(file)).ok());
+        Ok(texts
+            .flat_map(|text| Vec::from_iter(words(&String::from_utf8_lossy(&text))))
+            .collect())
     }
 }
 

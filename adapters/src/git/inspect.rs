@@ -90,10 +90,10 @@ impl Snapshots {
         const DEEPEST: usize = 4;
         let is_installed = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_code = path
+            let is_left_out = path
                 .iter()
                 .any(|part| part == "__pycache__" || part == crate::layout::OWN_FOLDER);
-            !is_code
+            !is_left_out
                 && path.iter().count() <= DEEPEST
                 && (name.starts_with('.') || self.root.join(path).is_dir())
         };

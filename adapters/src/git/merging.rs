@@ -1,5 +1,6 @@
 //! Merging the branch's tip, or a part's change, into a workspace. A merge can be finished after a crash.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
@@ -140,8 +141,9 @@ impl Snapshots {
             (MergeSource::Branch(tip), _) => {
                 let merge = self.merge([from, &before, &tip.tree])?;
                 let changes = self.changes(&merge.after, &tip.tree, &[])?.into_iter();
+                let conflicts = BTreeSet::from_iter(&merge.conflicts);
                 let edits = changes
-                    .filter(|(path, _)| merge.conflicts.contains(path))
+                    .filter(|(path, _)| conflicts.contains(path))
                     .map(|(path, change)| (path, change.new));
                 self.edit(&merge.after, &Vec::from_iter(edits))?
             }
@@ -172,6 +174,7 @@ impl Snapshots {
     ) -> Result<Plan> {
         let merge = self.merge_labelled([from, before, tip], LABELS)?;
         let baseline = self.merge_labelled([from, baseline, tip], LABELS)?.after;
+        let in_conflict = BTreeSet::from_iter(merge.conflicts.clone());
         let mut conflicts = names(merge.conflicts);
         let made_by_set_up = self.changes(tip, &baseline, &[])?;
         let mut undone = Vec::new();
@@ -182,7 +185,7 @@ impl Snapshots {
             // A resolver may have moved a file without resolving it, so all of them are searched.
             } else if change.new.is_some()
                 && (change.old.is_none() || !earlier_conflicts.is_empty())
-                && !conflicts.iter().any(|name| path == Path::new(name))
+                && !in_conflict.contains(&path)
             {
                 to_read.push((path, change));
             }
@@ -205,7 +208,7 @@ impl Snapshots {
             },
         )?;
         let set_up = self.made_by_set_up();
-        let mut ignored = names(self.ignored_files(before, |_| true, |_| true)?);
+        let mut ignored = names(self.ignored_files(before, self.ignored_paths()?, |_| true)?);
         ignored.retain(|path| !set_up.contains(path));
         let tree = self.edit(&merge.after, &undone)?;
         let removed = names(undone.into_iter().map(|(path, _)| path))

@@ -18,7 +18,7 @@ pub struct SnapshotPack {
 }
 
 impl Snapshots {
-    /// Refuses if one of the trees has a credential that the start commit has not.
+    /// Refuses if a file that differs from the start commit has a credential, or the name of a file of them.
     pub(crate) fn pack_trees(&self, trees: &BTreeSet<String>, secrets: &Secrets) -> Result<SnapshotPack> {
         trees.iter().try_for_each(|tree| self.check_tree(tree))?;
         let start = self.start()?;

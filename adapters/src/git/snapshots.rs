@@ -1,7 +1,7 @@
 //! A run's own git object store, which keeps the user's uncommitted files out of their repository.
 //!
 //! The store reads the start commit's objects through git alternates, and copies every other object of its
-//! trees. It also holds *notes*: small files of object ids, unrelated to `git notes`.
+//! trees. It also holds *notes*: files with what a run must remember, unrelated to `git notes`.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::entry::{Entry, SUBMODULE};
-use super::{Git, Repository, fields};
+use super::{Git, ObjectCache, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 
 const PLAIN_MERGE: &str = "git merge-file -L 'your files' -L before -L 'the run' %A %O %B";
@@ -40,6 +40,8 @@ pub(crate) struct Snapshots {
     /// The submodule's path, if these snapshots are of a submodule.
     #[serde(skip)]
     pub(super) submodule: Option<PathBuf>,
+    #[serde(skip)]
+    pub(crate) cache: ObjectCache,
 }
 
 /// The note that has the branch on which the run commits in place. It is empty for a detached HEAD.
@@ -88,6 +90,7 @@ impl Snapshots {
             refs,
             part: None,
             submodule: None,
+            cache: ObjectCache::default(),
         })
     }
 
@@ -356,8 +359,7 @@ impl Snapshots {
     pub(crate) fn check_tree(&self, tree: &str) -> Result<()> {
         let is_there = is_id(tree)
             && self
-                .git(&["cat-file", "-e", &format!("{tree}^{{tree}}")])
-                .run()
+                .ask_about_objects(&["cat-file", "-e", &format!("{tree}^{{tree}}")])
                 .is_ok();
         if is_there {
             Ok(())

@@ -56,11 +56,9 @@ impl Snapshots {
             "--no-renames",
             "--ignore-submodules=none",
         ];
-        let git = self.git(&[&question, options, &["--end-of-options", from, to, "--"]].concat());
-        let listing = pathspecs
-            .iter()
-            .fold(git, |git, pathspec| git.argument(pathspec))
-            .run()?;
+        let trees = ["--end-of-options", from, to, "--"];
+        let pathspecs = Vec::from_iter(pathspecs.iter().map(String::as_str));
+        let listing = self.ask_about_objects(&[&question, options, &trees, &pathspecs].concat())?;
         let mut fields = fields(&listing);
         let mut changes = BTreeMap::new();
         // Each is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
@@ -142,7 +140,7 @@ impl Snapshots {
     }
 
     pub(crate) fn blob(&self, id: &str) -> Result<Vec<u8>> {
-        self.git(&["cat-file", "blob", id]).run()
+        Ok(self.ask_about_objects(&["cat-file", "blob", id])?.to_vec())
     }
 
     /// The blob's content. Empty unless the entry is a regular file.

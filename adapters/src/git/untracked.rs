@@ -138,27 +138,22 @@ impl Snapshots {
                 .metadata()
                 .is_ok_and(|about| about.is_file() && about.modified().is_ok_and(|time| time >= since))
         };
-        self.ignored_files(
-            tree,
-            |top| !is_hidden(top),
-            |entry| is_source(entry.path()) && is_new(entry),
-        )
+        let mut tops = self.ignored_paths()?;
+        tops.retain(|top| !is_hidden(top));
+        self.ignored_files(tree, tops, |entry| is_source(entry.path()) && is_new(entry))
     }
 
-    /// The files that `tree` lacks because git ignores them, apart from installed packages and build folders.
+    /// The files that `tree` lacks among the [ignored](Self::ignored_paths) `tops`, apart from installed packages and build
+    /// folders.
     pub(super) fn ignored_files(
         &self,
         tree: &str,
-        is_searched: impl Fn(&Path) -> bool,
+        mut tops: Vec<PathBuf>,
         is_wanted: impl Fn(&DirEntry) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let mut tops = self.ignored_paths()?;
         // Single files come first, so that a large folder cannot crowd them out.
         tops.sort_by_key(|top| top.as_os_str().as_encoded_bytes().ends_with(b"/"));
-        let entries = tops
-            .iter()
-            .filter(|top| is_searched(top))
-            .flat_map(|top| self.walk(top));
+        let entries = tops.iter().flat_map(|top| self.walk(top));
         let wanted = entries
             .take(MOST_IGNORED)
             .filter(|entry| !entry.file_type().is_dir() && is_wanted(entry));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Snapshots;
 use crate::error::Result;
+use crate::words::has_word_beginning;
 
 const MOST_NAMED: usize = 50;
 
@@ -95,8 +96,12 @@ impl Snapshots {
         let mut is_header = false;
         for line in String::from_utf8_lossy(&patch).lines() {
             is_header = line.starts_with("diff --git ") || (is_header && !line.starts_with("@@"));
-            if line.starts_with("diff --git ") {
-                files.push(Default::default());
+            // An empty or binary file's path is on no other line. It is here twice, unless the file was moved.
+            if let Some(paths) = line.strip_prefix("diff --git ") {
+                files.push((
+                    paths[..paths.floor_char_boundary(paths.len() / 2)].to_owned(),
+                    TestCounts::default(),
+                ));
             }
             let Some((path, counts)) = files.last_mut() else {
                 continue;
@@ -106,7 +111,8 @@ impl Snapshots {
                     Some(("me", old)) => counts.moved_from = Some(old.to_owned()),
                     _ => *path = rest.trim_start_matches("me to ").to_owned(),
                 },
-                Some(("+++ ", "/dev/null")) => counts.is_deleted = true,
+                Some(("dele", _)) => counts.is_deleted = true,
+                Some(("--- " | "+++ ", "/dev/null")) => {}
                 Some(("--- " | "+++ ", name)) => *path = name.trim_end().to_owned(),
                 Some((sign @ ("+" | "-"), code)) => {
                     counts.add(code.trim_start(), if sign == "+" { 1 } else { -1 })
@@ -150,7 +156,7 @@ pub(crate) fn runner_settings(text: &str) -> Vec<String> {
 impl TestCounts {
     fn add(&mut self, code: &str, sign: i64) {
         let spaced = format!(" {code}");
-        if SKIP_MARKS.iter().any(|mark| spaced.contains(mark)) {
+        if SKIP_MARKS.iter().any(|mark| has_word_beginning(&spaced, mark)) {
             self.skips += sign;
         }
         if TEST_DECLARATIONS.iter().any(|start| code.starts_with(start)) {

@@ -25,7 +25,7 @@ use crate::variables::STORE_VARIABLE;
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
 /// The argument with which the program must call [`supervise`](crate::supervise). The spool's path follows it.
-pub const SUPERVISOR_COMMAND: &str = "gatefold-supervisor";
+pub(crate) const SUPERVISOR_COMMAND: &str = "gatefold-supervisor";
 pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How many polls to allow a supervisor that cannot write its result, so that it can notice freed disk space.
 const STALLED_LOOKS: u32 = 40;

@@ -14,8 +14,9 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod watcher;
 
-pub use executor::{CALL_VARIABLE, CommitChecker, ProcessExecutor, SUPERVISOR_COMMAND, Summariser};
-pub use supervisor::supervise;
+pub(crate) use executor::SUPERVISOR_COMMAND;
+pub use executor::{CALL_VARIABLE, CommitChecker, ProcessExecutor, Summariser};
+pub(crate) use supervisor::supervise;
 #[cfg(target_os = "linux")]
 pub(crate) use tree::ProcessTree;
 pub(crate) use tree::{MARK, is_childless};

@@ -22,7 +22,7 @@ const TRY_WRITING_AGAIN: Duration = Duration::from_millis(200);
 
 /// Runs the order in the folder `spool`. Call this only in a dedicated process, since it takes over the
 /// session, signal handlers and children.
-pub fn supervise(spool: &Path) -> io::Result<()> {
+pub(crate) fn supervise(spool: &Path) -> io::Result<()> {
     // Leave the terminal's session, so that neither Ctrl-C nor a closed window reaches the call.
     let _ = rustix::process::setsid();
     // Orphans then come to us rather than to init, and can be found and waited for.

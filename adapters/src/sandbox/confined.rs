@@ -230,7 +230,10 @@ fn give_order(
     stdin: &File,
 ) -> io::Result<(Vec<OwnedFd>, Option<OwnedFd>)> {
     // If the launcher has failed already, its message says why.
-    let _ = launcher::send(socket, order, &[stdin.as_fd()]);
+    let sent = launcher::send(socket, order, &[stdin.as_fd()]);
+    if sent.is_err() {
+        let _ = socket.shutdown(std::net::Shutdown::Write);
+    }
     match launcher::receive(socket) {
         Ok((Message::Started { is_traced }, mut listeners)) => {
             let tracing = listeners.pop_if(|_| is_traced);
@@ -238,7 +241,9 @@ fn give_order(
         }
         Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
         Ok((Message::CannotStart(why), _)) => Err(io::Error::other(why)),
-        Ok((Message::Exited { .. }, _)) | Err(_) => Err(io::Error::other("the sandbox's launcher died")),
+        Ok((Message::Exited { .. }, _)) | Err(_) => {
+            sent.and(Err(io::Error::other("the sandbox's launcher died")))
+        }
     }
 }
 

@@ -26,7 +26,7 @@ use super::policy::Policy;
 use crate::process::is_childless;
 
 /// The first argument with which the program must call [`launch`].
-pub const LAUNCHER_COMMAND: &str = "gatefold-sandbox";
+pub(crate) const LAUNCHER_COMMAND: &str = "gatefold-sandbox";
 /// The launcher's argument if it must first start itself again in a new process namespace.
 pub(super) const NEW_NAMESPACE: &str = "--new-namespace";
 /// A further argument, if the program is to have a network of its own. Making that is slow, so it does not wait for the order.
@@ -104,7 +104,7 @@ pub(super) fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T
 }
 
 /// Runs the launcher. It must be all that its process does, and the process must have one thread.
-pub fn launch(arguments: &[OsString]) -> io::Result<()> {
+pub(crate) fn launch(arguments: &[OsString]) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let failed = |error: io::Error| send(&socket, &Message::CannotConfine(error.to_string()), &[]);
     if arguments.first().is_some_and(|first| first == NEW_NAMESPACE) {

@@ -34,7 +34,7 @@ pub use agent_credentials::is_withheld_from_agents;
 pub(crate) use confined::Confined;
 pub(crate) use denials::{NO_COPY, Suspects};
 pub use known_paths::is_sensitive;
-pub use launcher::{LAUNCHER_COMMAND, launch};
+pub(crate) use launcher::{LAUNCHER_COMMAND, launch};
 pub use plan::named_in_tmp;
 pub(crate) use plan::{Purpose, Request};
 pub use probe::Needs;

@@ -36,7 +36,7 @@ use crate::checkout::Checkout;
 use crate::env_files::SeenCredentials;
 use crate::error::{At, Result};
 use crate::folder_cache::FolderCache;
-use crate::git::{Snapshots, TreePaths};
+use crate::git::{ObjectCache, Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::spool::Spool;
 
@@ -67,6 +67,7 @@ pub struct RunWorkspace {
     looked: Arc<Mutex<Option<(String, Time)>>>,
     filtered: Arc<Mutex<ignored::Filtered>>,
     folders: FolderCache,
+    objects: ObjectCache,
 }
 
 impl RunWorkspace {
@@ -96,6 +97,7 @@ impl RunWorkspace {
             looked: Arc::default(),
             filtered: Arc::default(),
             folders: FolderCache::default(),
+            objects: ObjectCache::default(),
         }
     }
 
@@ -189,6 +191,7 @@ impl RunWorkspace {
             self.refs.clone(),
         )?;
         snapshots.part.clone_from(&self.part);
+        snapshots.cache = self.objects.clone();
         Ok(snapshots)
     }
 

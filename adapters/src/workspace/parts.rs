@@ -21,7 +21,7 @@ impl RunWorkspace {
     }
 
     /// Where the worktree `name` of a part is.
-    pub fn part_path(&self, name: &str) -> Result<PathBuf> {
+    pub(crate) fn part_path(&self, name: &str) -> Result<PathBuf> {
         // An imported log could name anything.
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(AdapterError::WorkspaceGone(name.into()));

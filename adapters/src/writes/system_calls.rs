@@ -129,7 +129,7 @@ pub(crate) fn install_filter() -> Result<OwnedFd, BoxError> {
     Ok(gatefold_seccomp::listen(&program, flags)?)
 }
 
-/// What a stopped system call is about to do. Paths are absolute.
+/// What a stopped system call is about to do. Paths are absolute, until they are made relative to the checkout.
 pub(super) enum Intent {
     Nothing,
     /// With the inotify event that will say that it is done. For an open file, that is its closing.

@@ -203,7 +203,7 @@ impl PersonFlag {
     }
 }
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct SignFlag {
     /// Sign with an SSH key: git's user.signingKey, or the one in this file
     #[arg(long, value_name = "FILE", require_equals = true, num_args = 0..=1)]

@@ -1,4 +1,4 @@
-//! Printing. Everything that reaches the terminal passes through here, so no agent's text can control it.
+//! Printing. Results and remarks pass through here, so that no agent's text can control the terminal.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};

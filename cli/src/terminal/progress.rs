@@ -59,7 +59,7 @@ pub(crate) async fn follow(
         if was_done {
             return Ok(());
         }
-        let mut appended = project.engine.store().watch(&run.id, run.head.seq);
+        let mut appended = std::pin::pin!(project.engine.appended(&run.id, run.head.seq));
         loop {
             let new_activity = tail.look(project, &run);
             if detail == Detail::Everything {
@@ -79,7 +79,10 @@ pub(crate) async fn follow(
             ));
             spinner.tick();
             tokio::select! {
-                _ = &mut appended => break,
+                appended = &mut appended => match appended {
+                    Err(deleted @ gatefold::Error::UnknownRun(_)) => return Err(deleted.into()),
+                    _ => break,
+                },
                 () = done.cancelled() => break,
                 () = tokio::time::sleep(Duration::from_millis(100)), if is_live => {}
             }

@@ -48,7 +48,11 @@ impl Prompter {
     /// Returns whether the run can go on. It cannot if the person leaves it for later.
     pub(crate) async fn ask(&mut self, project: &Project, run: &Run, view: &StatusView) -> Result<bool> {
         // Spending more is left to an explicit `extend`.
-        let Some(wait) = view.waiting.iter().find(|wait| wait.kind != WaitKind::Budget) else {
+        let Some(wait) = view
+            .waiting
+            .iter()
+            .find(|wait| !matches!(wait.kind, WaitKind::Budget | WaitKind::ItemBudget))
+        else {
             return Ok(false);
         };
         output::remark(&format!("\n{}", wait.to_text()));
@@ -57,9 +61,9 @@ impl Prompter {
         let deadline = run.state.waits.values().filter_map(|wait| wait.deadline).min();
         let reply = tokio::select! {
             reply = self.reply(wait.kind, &wait.choices) => reply,
-            head = project.engine.store().watch(&run.id, run.head.seq) => {
+            appended = project.engine.appended(&run.id, run.head.seq) => {
                 output::remark("");
-                return Ok(head.map(|_| true)?);
+                return Ok(appended.map(|()| true)?);
             }
             () = SystemClock.sleep_until(deadline.unwrap_or_default()), if deadline.is_some() => {
                 output::remark("");

@@ -90,3 +90,8 @@ pub mod modes {
     pub use gatefold_modes::testing;
     pub use gatefold_modes::{Answer, Bounds, Happening, LoadError, Step, check, load, load_texts};
 }
+
+/// No mutex here guards data that a panic could leave half changed.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

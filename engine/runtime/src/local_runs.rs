@@ -3,15 +3,15 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use gatefold_core::{RunId, Workflow};
-use gatefold_store::StoreError;
+use gatefold_core::{Registry, RunId, Workflow};
+use gatefold_store::{Head, StoreError};
 use tokio::sync::{mpsc, watch};
 
 use crate::log::inbox::Letter;
 use crate::log::writer::KeptWriter;
-use crate::{CancellationToken, Run};
+use crate::{CancellationToken, Run, locked};
 
 const SUBMIT_LOCKS: usize = 32;
 const KEPT_WRITERS: usize = 16;
@@ -28,6 +28,8 @@ pub(crate) struct LocalRuns {
     inboxes: Mutex<HashMap<RunId, mpsc::UnboundedSender<Letter>>>,
     /// The long runs that were appended to last from outside their drivers, with the latest last.
     writers: Mutex<Vec<(KeptWriter, Arc<Workflow>)>>,
+    /// The registry as of this engine's latest change to it.
+    pub(crate) registry: tokio::sync::Mutex<(Head, Registry)>,
     /// Set once the store reports that it accepts no more commits.
     pub(crate) store_failure: watch::Sender<Option<StoreError>>,
 }
@@ -51,17 +53,17 @@ impl LocalRuns {
     }
 
     pub(crate) fn inboxes(&self) -> MutexGuard<'_, HashMap<RunId, mpsc::UnboundedSender<Letter>>> {
-        self.inboxes.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.inboxes)
     }
 
     pub(crate) fn take_writer(&self, run: &RunId) -> Option<(KeptWriter, Arc<Workflow>)> {
-        let mut writers = self.writers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writers = locked(&self.writers);
         let position = writers.iter().position(|(writer, _)| writer.run.id == *run)?;
         Some(writers.remove(position))
     }
 
     pub(crate) fn keep_writer(&self, writer: KeptWriter, workflow: Arc<Workflow>) {
-        let mut writers = self.writers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writers = locked(&self.writers);
         if writer.run.head.seq >= EVENTS_WORTH_KEEPING {
             writers.push((writer, workflow));
         }
@@ -71,7 +73,7 @@ impl LocalRuns {
     }
 
     fn driven(&self) -> MutexGuard<'_, HashMap<RunId, Arc<Driven>>> {
-        self.driven.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.driven)
     }
 
     pub(crate) fn driving<'a>(&'a self, run: &'a RunId) -> DrivingGuard<'a> {
@@ -82,7 +84,7 @@ impl LocalRuns {
     /// Hands the run, as its driver leaves it, to one of those who wait.
     pub(crate) fn leave(&self, run: Run) {
         if let Some(driven) = self.driven().get(&run.id) {
-            *driven.run.lock().unwrap_or_else(PoisonError::into_inner) = Some(run.into());
+            *locked(&driven.run) = Some(run.into());
         }
     }
 
@@ -91,7 +93,7 @@ impl LocalRuns {
     pub(crate) async fn until_not_driven(&self, run: &RunId) -> Option<Box<Run>> {
         let driven = self.driven().get(run).cloned()?;
         driven.left.cancelled().await;
-        driven.run.lock().unwrap_or_else(PoisonError::into_inner).take()
+        locked(&driven.run).take()
     }
 }
 

@@ -100,7 +100,7 @@ pub trait Store: Send + Sync {
     /// The end of the run's log, or `Head::default()` for a run with no events.
     async fn head(&self, run: &RunId) -> Result<Head>;
 
-    /// Waits until the run has more than `after` events.
+    /// Waits until the run no longer has `after` events, since it has more or has been deleted.
     async fn watch(&self, run: &RunId, after: u64) -> Result<Head>;
 
     /// Makes the caller the run's only driver, until the lease is dropped or its process dies.

@@ -172,7 +172,7 @@ impl Store for MemoryStore {
             // Subscribe before reading the head, so that an append in between is not missed.
             let appended = self.appended.notified(run);
             let head = self.look(run, Log::head);
-            if head.seq > after {
+            if head.seq != after {
                 return Ok(head);
             }
             appended.await;
@@ -185,6 +185,7 @@ impl Store for MemoryStore {
         logs.listings.remove(run);
         logs.due_index.set(run, None);
         logs.keys.retain(|_, (owner, _)| owner != run);
+        self.appended.notify(run);
         Ok(())
     }
 

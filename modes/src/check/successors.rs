@@ -4,9 +4,10 @@
 //! the state machine makes a move once, and its effect is reused wherever the counters that it touched are the same.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use gatefold_core::{Address, Count, Counter, Decision, Event, Fact, Fingerprint, Hash, WaitKind};
 use smallvec::SmallVec;
 
@@ -28,8 +29,11 @@ type Moves = Vec<(Rc<Choice>, Move)>;
 pub(super) struct Key {
     /// A position in [`Successors::controls`].
     control: usize,
-    counts: SmallVec<[Count; 6]>,
+    counts: SmallVec<[CountId; 4]>,
 }
+
+/// Stands for a [`Count`], in half the space.
+type CountId = u32;
 
 /// A state of the search.
 pub(super) struct Node {
@@ -40,7 +44,7 @@ pub(super) struct Node {
 
 /// A position, which is worked out only if a move from it must be made.
 enum Deferred {
-    Known(Box<Position>),
+    Known(Rc<Position>),
     After(Rc<RefCell<Deferred>>, Rc<Choice>),
 }
 
@@ -58,7 +62,7 @@ pub(super) struct Successor {
     pub(super) agent_calls: u64,
     pub(super) key: Key,
     pub(super) stop: Option<Stop>,
-    position: Option<Box<Position>>,
+    position: Option<Rc<Position>>,
 }
 
 /// How a move lets the other items go on, if it is made in an item.
@@ -85,29 +89,33 @@ struct Control {
     counters: Vec<Counter>,
     weight: usize,
     /// None until one of those states is explored.
-    moves: Option<Vec<(Rc<Choice>, Vec<Effect>)>>,
+    moves: Option<Vec<(Rc<Choice>, Effects)>>,
 }
+
+/// Most moves touch no counter, and so have one effect.
+type Effects = SmallVec<[Effect; 1]>;
 
 /// What a move has done.
 struct Effect {
     /// The values that the counters which it touched had, by their positions.
-    read: Vec<(usize, Count)>,
+    read: SmallVec<[(u32, CountId); 2]>,
     control: usize,
-    counts: Vec<NewCount>,
+    counts: SmallVec<[NewCount; 3]>,
     agent_calls: u64,
     stop: Option<Stop>,
 }
 
 enum NewCount {
     /// That of the counter at this position before the move.
-    Kept(usize),
-    Set(Count),
+    Kept(u32),
+    Set(CountId),
 }
 
 pub(super) struct Successors<'s, 'w> {
     world: &'s World<'w>,
     controls: Vec<Control>,
     by_hash: HashMap<Hash, usize>,
+    count_ids: HashMap<Count, CountId>,
     /// The phases that have started on some path.
     pub(super) begun: Begun<'w>,
 }
@@ -132,13 +140,13 @@ impl Node {
 impl Effect {
     fn on(&self, before: &Key) -> Option<Key> {
         let count = |new: &NewCount| match *new {
-            NewCount::Kept(position) => before.counts[position],
+            NewCount::Kept(position) => before.counts[position as usize],
             NewCount::Set(count) => count,
         };
         let applies = self
             .read
             .iter()
-            .all(|(position, count)| before.counts[*position] == *count);
+            .all(|(position, count)| before.counts[*position as usize] == *count);
         applies.then(|| Key {
             control: self.control,
             counts: self.counts.iter().map(count).collect(),
@@ -151,7 +159,8 @@ impl<'s, 'w> Successors<'s, 'w> {
         Self {
             world,
             controls: Vec::new(),
-            by_hash: HashMap::new(),
+            by_hash: HashMap::default(),
+            count_ids: HashMap::default(),
             begun: Begun::new(),
         }
     }
@@ -182,7 +191,7 @@ impl<'s, 'w> Successors<'s, 'w> {
             let unmade = || {
                 moves
                     .iter()
-                    .map(|(choice, _)| (choice.clone(), Vec::new()))
+                    .map(|(choice, _)| (choice.clone(), Effects::new()))
                     .collect()
             };
             self.controls[control].moves.get_or_insert_with(unmade);
@@ -258,20 +267,17 @@ impl<'s, 'w> Successors<'s, 'w> {
             old.iter()
                 .map(|counter| events.iter().any(|event| counter.is_touched_by(event))),
         );
-        let count = |(counter, count): (&Counter, &Count)| {
+        let count = |(counter, count): (&Counter, &CountId)| {
             let kept = old
                 .iter()
                 .position(|own| own == counter)
                 .filter(|position| !is_touched[*position]);
-            kept.map_or(NewCount::Set(*count), NewCount::Kept)
+            kept.map_or(NewCount::Set(*count), |position| NewCount::Kept(position as u32))
         };
         Effect {
-            read: before
-                .counts
-                .iter()
-                .copied()
-                .enumerate()
-                .filter(|(position, _)| is_touched[*position])
+            read: (0..)
+                .zip(before.counts.iter().copied())
+                .filter(|(position, _)| is_touched[*position as usize])
                 .collect(),
             control: after.control,
             counts: new.iter().zip(&after.counts).map(count).collect(),
@@ -282,7 +288,11 @@ impl<'s, 'w> Successors<'s, 'w> {
 
     fn key_of(&mut self, position: &Position) -> Key {
         let Fingerprint { control, counters } = self.world.fingerprint(position);
-        let counts = counters.iter().map(|(_, count)| *count).collect();
+        let id_of = |(_, count): &(Counter, Count)| {
+            let unused = self.count_ids.len() as CountId;
+            *self.count_ids.entry(*count).or_insert(unused)
+        };
+        let counts = counters.iter().map(id_of).collect();
         let counters = counters.into_iter().map(|(counter, _)| counter);
         let control = *self.by_hash.entry(control).or_insert_with(|| {
             self.controls.push(Control {
@@ -295,22 +305,22 @@ impl<'s, 'w> Successors<'s, 'w> {
         Key { control, counts }
     }
 
-    fn moves_from(&mut self, node: &mut Node) -> Result<(Position, Moves), Violation> {
+    fn moves_from(&mut self, node: &mut Node) -> Result<(Rc<Position>, Moves), Violation> {
         let position = self.work_out(&node.position)?;
         node.lag = 0;
         let moves = self.choices(&position);
         Ok((position, moves))
     }
 
-    fn work_out(&mut self, deferred: &RefCell<Deferred>) -> Result<Position, Violation> {
+    fn work_out(&mut self, deferred: &RefCell<Deferred>) -> Result<Rc<Position>, Violation> {
         let position = match &*deferred.borrow() {
-            Deferred::Known(position) => return Ok((**position).clone()),
+            Deferred::Known(position) => return Ok(position.clone()),
             Deferred::After(earlier, choice) => {
                 let earlier = self.work_out(earlier)?;
-                self.after(&earlier, chosen(&self.choices(&earlier), choice)?)?.0
+                Rc::new(self.after(&earlier, chosen(&self.choices(&earlier), choice)?)?.0)
             }
         };
-        deferred.replace(Deferred::Known(position.clone().into()));
+        deferred.replace(Deferred::Known(position.clone()));
         Ok(position)
     }
 

@@ -8,7 +8,7 @@ const BYTES_PER_PHASE: usize = 24;
 const MOST_PHASES: usize = 7;
 const GATE: &str = r#"gate.marker = "S", gate.pass = "clean", gate.others = "blocking""#;
 
-/// Valid modes of up to seven phases, with rules that may or may not hold. Every kind of phase occurs, with caps,
+/// Valid modes of up to seven phases, with rules that may or may not hold. Most kinds of phase occur, with caps,
 /// routes, conditions, evidence, fan-outs and one level of nesting. Their gates read `S: clean` and `S: blocking`.
 pub fn modes() -> impl Strategy<Value = Subject> {
     prop::collection::vec(any::<[u8; BYTES_PER_PHASE]>(), 1..=MOST_PHASES)

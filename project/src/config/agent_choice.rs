@@ -20,7 +20,7 @@ pub struct AgentChoice {
 
 impl AgentChoice {
     pub(crate) fn names_agents(&self) -> bool {
-        self.agent.is_some() || !self.roles.is_empty()
+        self.agent.is_some() || self.command.is_some() || !self.roles.is_empty()
     }
 
     /// The roles that are played by a whole mode, each with that mode's name.

@@ -1,5 +1,7 @@
 //! Bringing a run's change into the user's files.
 
+use std::collections::BTreeSet;
+
 use gatefold::internal::Run;
 use gatefold_adapters::{Change, Merge, TrashFolder};
 use gatefold_core::{Apply, Observation, RunEnd, RunId, Stage, Texts};
@@ -58,7 +60,7 @@ pub async fn apply(
     let config = &RunConfig::of(project, run).await?;
     let _checkout_lock = config.checkout(project)?.reserve_for(id)?;
     let files = &RunFiles::of(project, config, run)?;
-    let inherited = last_apply_before(project, config, run).await?;
+    let last = last_apply(project, config, run).await?;
     let applied = Applied {
         has_worktree: config.worktree,
         ..Applied::default()
@@ -70,7 +72,7 @@ pub async fn apply(
         run,
         config,
         files,
-        last: run.state.last_apply().or(inherited.as_ref()),
+        last: last.as_ref(),
         is_elsewhere: config.worktree || project.engine.is_inert(id).await?,
         applied,
     };
@@ -78,31 +80,25 @@ pub async fn apply(
     Ok(applier.applied)
 }
 
-/// The last apply of the run whose change this follow-up includes. That may have come after the follow-up began.
-async fn last_apply_before(project: &Project, config: &RunConfig, run: &Run) -> Result<Option<Apply>> {
-    let Some(follows) = run
-        .state
-        .delivery
-        .follows
-        .as_ref()
-        .filter(|follows| follows.base.is_some())
-    else {
-        return Ok(None);
-    };
-    let earlier = project
-        .engine
-        .load(&follows.run)
-        .await
-        .ok()
-        .filter(|earlier| earlier.state.delivery.follow_ups.contains(&run.id));
-    let Some(last) = earlier.and_then(|earlier| earlier.state.last_apply().cloned()) else {
-        return Ok(None);
-    };
-    let trees = [&last.of, &last.before, &last.after].map(String::clone);
-    config
-        .checkout_workspace(project, &run.id)?
-        .borrow_trees(&config.checkout_workspace(project, &follows.run)?, &trees)?;
-    Ok(Some(last))
+/// The run's last apply, or else that of the nearest run whose change it includes. That may have come after the run began.
+async fn last_apply(project: &Project, config: &RunConfig, run: &Run) -> Result<Option<Apply>> {
+    let (mut nearest, mut seen) = (run.clone(), BTreeSet::new());
+    while let Some(follows) = nearest.state.delivery.follows.as_ref().filter(|follows| follows.base.is_some())
+        // A run has a copy of the last apply before it began, in case the earlier run is deleted.
+        && nearest.state.last_apply() == follows.applied.as_ref()
+        && seen.insert(follows.run.clone())
+        && let Some(earlier) = super::follow_up::earlier_run(project, &nearest).await
+    {
+        nearest = earlier;
+    }
+    let last = nearest.state.last_apply().cloned();
+    if let Some(last) = last.as_ref().filter(|_| nearest.id != run.id) {
+        let trees = [&last.of, &last.before, &last.after].map(String::clone);
+        config
+            .checkout_workspace(project, &run.id)?
+            .borrow_trees(&config.checkout_workspace(project, &nearest.id)?, &trees)?;
+    }
+    Ok(last)
 }
 
 struct Applier<'a> {

@@ -22,7 +22,7 @@ pub enum OnBranch {
     AfterResume,
 }
 
-/// Harmless twice, and after a kill.
+/// Safe to repeat, also after a kill.
 pub async fn put_on_branch(
     project: &Project,
     person: &Person,

@@ -152,18 +152,8 @@ pub async fn share(
             repository.push_record(remote, &trees, &record).map_err(failed)?;
             shared.push(run.id.clone());
         }
-        if let Some(earlier) = delivery
-            .follows
-            .as_ref()
-            .filter(|earlier| !shared.contains(&earlier.run))
-        {
-            next = project
-                .engine
-                .load(&earlier.run)
-                .await
-                .ok()
-                .filter(|earlier| earlier.state.delivery.follow_ups.contains(&run.id));
-        }
+        let earlier = super::follow_up::earlier_run(project, &run).await;
+        next = earlier.filter(|earlier| !shared.contains(&earlier.id));
     }
     Ok(shared)
 }

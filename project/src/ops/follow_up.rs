@@ -76,6 +76,12 @@ pub async fn follow_up(
         new.budget = *budget;
     }
     let is_foreign = project.engine.is_inert(&earlier.id).await?;
+    if old.saved_environment(project, &earlier.id)?.is_some() {
+        let checked = old.check_environment(project, &earlier.id);
+        checked.map_err(|error| {
+            Error::refused(error.cause, "export it, or set it to nothing to go without it")
+        })?;
+    }
     let mut config = configure(project, &old, &new, request, is_foreign)?;
     let sandbox = config.sandbox(&project.unopened(), &project.checkout, &workflow)?;
     if workflow.commits() && !config.worktree {
@@ -152,6 +158,21 @@ pub async fn follow_up(
         checkout_lock,
         shown_up_to: Run::unread(id),
     })
+}
+
+/// The run that `run` follows, unless that has been deleted.
+pub(super) async fn earlier_run(project: &Project, run: &Run) -> Option<Run> {
+    let earlier = project
+        .engine
+        .load(&run.state.delivery.follows.as_ref()?.run)
+        .await
+        .ok()?;
+    earlier
+        .state
+        .delivery
+        .follow_ups
+        .contains(&run.id)
+        .then_some(earlier)
 }
 
 fn configure(

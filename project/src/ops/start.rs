@@ -7,8 +7,9 @@ use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::Checkout;
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_core::spec::InputType;
-use gatefold_core::{Budget, Limits, RunId, Texts, Workflow};
+use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_texts, load_with_role_modes};
+use serde::de::IgnoredAny;
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Settings, Switch};
 use crate::context::{Project, UnopenedProject, machine, read_file_or_stdin, repository_of};
@@ -377,6 +378,19 @@ impl StartRequest {
                     format!("see the inputs with `gatefold modes {mode}`, and set them with --input or --input-file"),
                 )
             })?;
+        for (name, tasks) in inputs
+            .iter()
+            .filter(|(name, _)| workflow.root().inputs[*name].kind() == InputType::Tasks)
+        {
+            let tasks: Vec<IgnoredAny> =
+                serde_json::from_str(&tasks.written(&texts).unwrap_or_default()).unwrap_or_default();
+            let checked = config.limits.check(
+                Limit::Items,
+                tasks.len(),
+                &format!("the number of tasks in `{name}`"),
+            );
+            checked.map_err(gatefold::Error::from)?;
+        }
         Ok(Draft {
             new,
             config,

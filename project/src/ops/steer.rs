@@ -5,7 +5,7 @@ use std::time::Duration;
 use gatefold::Error as EngineError;
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
-use gatefold_core::{Budget, Observation, RunId, Stage, Texts, WaitId};
+use gatefold_core::{Budget, Observation, RunId, Stage, Texts, WaitId, WaitKind};
 use gatefold_store::StoreError;
 
 use crate::config::RunConfig;
@@ -56,6 +56,24 @@ pub async fn extend_budget(
             "Added {more} to the budget of {} of run {id}.",
             counted(items as u64, "item")
         ));
+    }
+    match wait {
+        Some(wait) if run.state.closed_waits.contains_key(&wait) => {
+            return Ok(format!("{wait} is closed already, so nothing was added."));
+        }
+        Some(wait)
+            if run
+                .state
+                .waits
+                .get(&wait)
+                .is_none_or(|wait| wait.kind != WaitKind::Budget) =>
+        {
+            return Err(Error::refused(
+                format!("run {id} does not wait for more budget at {wait}"),
+                project.see_status(id),
+            ));
+        }
+        _ => {}
     }
     let raised = Observation::BudgetRaised {
         by: person.name(&project.checkout),

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gatefold::internal::NewRun;
-use gatefold_adapters::is_withheld_from_agents;
-use gatefold_adapters::sandbox::Sandbox;
+use gatefold_adapters::sandbox::{Sandbox, is_withheld_from_agents};
 use gatefold_core::{Access, Branch, Budget, Resource, Workflow};
 
 use crate::config::RunConfig;

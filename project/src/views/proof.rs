@@ -3,11 +3,12 @@
 //! A run is found by the commit's tree, never by its message. A run's reviewers see only its own change, so against a base
 //! branch each run must have begun from that branch, or from a tree that is proved in the same way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use gatefold_core::{Hash, RunId, outcome};
+use gatefold_core::{Delivery, Hash, RunId, outcome};
 use serde::Serialize;
 
 use super::confinement::ConfinementView;
@@ -78,6 +79,10 @@ struct Prover<'a> {
     allowed: String,
     /// The allowed-signers files of the policy and of the request. Each must know a signer of the head.
     required_signers: Vec<String>,
+    /// Those of the stored runs that have been loaded.
+    deliveries: BTreeMap<RunId, Arc<Delivery>>,
+    /// The proofs that have been given, each by its tree and its run's head.
+    used: BTreeSet<(String, Hash)>,
 }
 
 pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
@@ -106,46 +111,33 @@ pub async fn prove(project: &Project, request: &ProofRequest) -> Result<Proof> {
     );
     let allowed = of_policy.unwrap_or(given);
     let has_policy = policy.is_some();
-    let prover = Prover {
+    let mut prover = Prover {
         project,
         remote: &request.remote,
         policy,
         allowed,
         required_signers,
+        deliveries: BTreeMap::new(),
+        used: BTreeSet::new(),
     };
-    let mut runs = vec![
-        prover
-            .run_for(&tree, &format!("the files of {commit:.12}"))
-            .await?,
-    ];
-
     let base = base
         .zip(base_name)
         .filter(|(base, _)| (has_policy || request.base.is_some()) && !repository.is_ancestor(&commit, base));
-    if let Some((base, name)) = &base {
-        let unrelated = || {
-            Error::refused(
-                format!("{commit:.12} and {name} have no common ancestor here"),
-                "fetch their history, as with `git fetch --unshallow`",
-            )
-        };
-        let fork_point = repository.tree_of(&repository.merge_base(&commit, base).ok_or_else(unrelated)?)?;
-        let mut seen = BTreeSet::from([tree.clone()]);
-        while let Some(last) = runs.last()
-            && last.from != fork_point
-            && !last.own_trees.contains(&fork_point)
-        {
-            let what = format!(
-                "the files that run {} began from, which are not those of {name}",
-                last.run
-            );
-            if !seen.insert(last.from.clone()) {
-                return Err(unproved(&what, "no run has passed the change that led to them"));
-            }
-            let earlier = prover.run_for(&last.from, &what).await?;
-            runs.push(earlier);
+    let what = format!("the files of {commit:.12}");
+    let runs = match &base {
+        Some((base, name)) => {
+            let unrelated = || {
+                Error::refused(
+                    format!("{commit:.12} and {name} have no common ancestor here"),
+                    "fetch their history, as with `git fetch --unshallow`",
+                )
+            };
+            let fork_point =
+                repository.tree_of(&repository.merge_base(&commit, base).ok_or_else(unrelated)?)?;
+            prover.chain((&tree, &what), (&fork_point, name)).await?
         }
-    }
+        None => vec![prover.run_for(&tree, &what).await?],
+    };
     let authentic = runs.iter().all(|run| !run.signatures.signed_by.is_empty());
     Ok(Proof {
         commit,
@@ -165,17 +157,67 @@ fn unproved(what: &str, why: &str) -> Error {
 }
 
 impl Prover<'_> {
-    /// The first run that proves the tree: in the store, among the fetched records, or on the remote. A pass among other
-    /// files, such as a fork's, does not outweigh a check that has failed on the tree alone.
-    async fn run_for(&self, tree: &str, what: &str) -> Result<RunProof> {
+    /// Runs that account for every change from the fork point to `tree`, the latest first. The search goes back from a run that
+    /// leads nowhere, such as one that changed nothing or reverted another.
+    async fn chain(
+        &mut self,
+        (tree, what): (&str, &str),
+        (fork_point, base): (&str, &str),
+    ) -> Result<Vec<RunProof>> {
+        let began_from = |proof: &RunProof| {
+            format!(
+                "the files that run {} began from, which are not those of {base}",
+                proof.run
+            )
+        };
+        let (mut runs, mut seen, mut first_error) =
+            (Vec::<RunProof>::new(), BTreeSet::from([tree.to_owned()]), None);
+        loop {
+            let found = match runs.last() {
+                Some(last) => self.run_for(&last.from, &began_from(last)).await,
+                None => self.run_for(tree, what).await,
+            };
+            match found {
+                Ok(proof)
+                    if proof.from == fork_point || proof.own_trees.iter().any(|own| own == fork_point) =>
+                {
+                    runs.push(proof);
+                    return Ok(runs);
+                }
+                Ok(proof) if seen.insert(proof.from.clone()) => runs.push(proof),
+                Ok(proof) => {
+                    first_error.get_or_insert(unproved(
+                        &began_from(&proof),
+                        "no run has passed the change that led to them",
+                    ));
+                }
+                Err(error) if runs.pop().is_some() => _ = first_error.get_or_insert(error),
+                Err(error) => return Err(first_error.unwrap_or(error)),
+            }
+        }
+    }
+
+    /// A run that proves the tree, and that has not been given for it before.
+    async fn run_for(&mut self, tree: &str, what: &str) -> Result<RunProof> {
+        let proof = self.search(tree, what).await?;
+        self.used.insert((tree.to_owned(), proof.head));
+        Ok(proof)
+    }
+
+    /// Looks in the store, among the fetched records, and on the remote. A pass among other files, such as a fork's, does not
+    /// outweigh a check that has failed on the tree alone.
+    async fn search(&mut self, tree: &str, what: &str) -> Result<RunProof> {
         let (project, repository) = (self.project, self.project.repository()?);
         let (mut problems, mut among_others, mut has_failed_alone) = (Vec::new(), None, false);
         for id in project.engine.runs().await?.into_iter().rev() {
-            let Ok(run) = project.engine.load(&id).await else {
-                continue;
-            };
-            if run.state.delivery.has_handed_on(tree) {
+            if !self.deliveries.contains_key(&id) {
+                let run = project.engine.load(&id).await;
+                self.deliveries
+                    .insert(id.clone(), run.map(|run| run.state.delivery).unwrap_or_default());
+            }
+            if self.deliveries[&id].has_handed_on(tree) {
                 match self.judge(project, &id, tree, &mut has_failed_alone).await {
+                    Ok(proof) if self.used.contains(&(tree.to_owned(), proof.head)) => {}
                     Ok(proof) if proof.checked_alone => return Ok(proof),
                     Ok(proof) => _ = among_others.get_or_insert(proof),
                     Err(error) => problems.push(error.cause),
@@ -200,6 +242,7 @@ impl Prover<'_> {
                 .filter(|name| tried.insert(name.clone()))
             {
                 match self.judge_shared(&name, tree, &mut has_failed_alone).await {
+                    Ok(proof) if self.used.contains(&(tree.to_owned(), proof.head)) => {}
                     Ok(proof) if proof.checked_alone => return Ok(proof),
                     Ok(proof) => _ = among_others.get_or_insert(proof),
                     Err(error) => problems.push(error.cause),

@@ -1,6 +1,6 @@
 //! What each agent, command and person of a run has said, in order. Summaries and proofs are made from this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use gatefold::Entry;
 use gatefold::internal::Run;
@@ -28,6 +28,8 @@ pub(crate) struct Record {
     /// Who has responded last, until the outcome of that.
     person: Option<Source>,
     has_written: bool,
+    /// The indexes of the results that are about each tree.
+    by_tree: HashMap<Tree, Vec<usize>>,
 }
 
 /// An outcome that does not merely pass on those of inner phases.
@@ -97,6 +99,7 @@ impl Record {
             asked: BTreeMap::new(),
             person: None,
             has_written: false,
+            by_tree: HashMap::new(),
         }
     }
 
@@ -158,14 +161,14 @@ impl Record {
                     .for_each(|result| result.is_about_work = false);
             }
             Fact::Decided(Decision::EvidenceCarried { at, from, to }) => {
-                let own = self
-                    .results
-                    .iter_mut()
-                    .filter(|result| result.worktree.as_ref() == state.worktree_key(at));
-                let trees = own.flat_map(|result| &mut result.outcome.tree);
-                trees
-                    .filter(|tree| *tree == from)
-                    .for_each(|tree| *tree = to.clone());
+                let about = self.by_tree.entry(from.clone()).or_default();
+                let is_own =
+                    |index: &mut usize| self.results[*index].worktree.as_ref() == state.worktree_key(at);
+                let carried = Vec::from_iter(about.extract_if(.., is_own));
+                for &index in &carried {
+                    self.results[index].outcome.tree = Some(to.clone());
+                }
+                self.by_tree.entry(to.clone()).or_default().extend(carried);
             }
             Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
                 let source = match outcome.cause {
@@ -174,6 +177,12 @@ impl Record {
                     _ if outcome.round.is_none() => None,
                     _ => call_of(project, &self.run, self.workflows.get(&state.definition), at).await?,
                 };
+                if let (Some(_), Some(tree)) = (&source, &outcome.tree) {
+                    self.by_tree
+                        .entry(tree.clone())
+                        .or_default()
+                        .push(self.results.len());
+                }
                 self.results.extend(source.map(|source| Reached {
                     seq: entry.head.seq,
                     at: at.clone(),

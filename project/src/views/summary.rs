@@ -19,15 +19,14 @@ use crate::text::{counted, format_duration};
 const MOST_BYTES: usize = 60_000;
 /// The most bytes of one quoted text, and the most entries of one list. Each is tried until the whole fits.
 const SIZES: [(usize, usize); 4] = [(6000, 100), (1500, 40), (300, 15), (100, 3)];
-const MOST_EARLIER_RUNS: usize = 10;
 
-/// Markdown about the run, and then about the runs that it follows up on.
+/// Markdown about the runs that this one follows up on, and then about itself.
 pub async fn summary(project: &Project, id: &RunId) -> Result<String> {
     let mut records = vec![Record::of(project, id).await?];
     while let Some(earlier) = records
         .last()
         .and_then(|last| last.state().delivery.follows.as_ref())
-        && records.len() <= MOST_EARLIER_RUNS
+        && records.iter().all(|record| record.run.id != earlier.run)
         && let Ok(record) = Record::of(project, &earlier.run).await
         && record
             .state()
@@ -55,6 +54,16 @@ pub async fn summary(project: &Project, id: &RunId) -> Result<String> {
         if parts.iter().map(String::len).sum::<usize>() <= MOST_BYTES {
             break;
         }
+    }
+    // The first goal and the latest run matter most.
+    let (mut bytes, mut left_out) = (parts.iter().map(String::len).sum::<usize>(), 0);
+    while bytes > MOST_BYTES && left_out + 2 < parts.len() {
+        left_out += 1;
+        bytes -= parts[left_out].len();
+    }
+    if left_out > 0 {
+        let notice = format!("Follow-ups that are left out here, for length: {left_out}.\n");
+        parts.splice(1..=left_out, [notice]);
     }
     Ok(parts.join("\n---\n\n"))
 }

@@ -33,10 +33,13 @@ fn a_checklist_is_read_as_people_write_it() {
         json!([{ "id": "1", "goal": "One", "after": [] }, { "id": "2", "goal": "Two", "after": ["1"] }]);
     let mut shared_brackets = plain.clone();
     shared_brackets[1]["goal"] = "Two (big, after 1; see #12)".into();
+    let code = "Use\n  ```go\n  []string{}\n  ```";
+    let with_code = json!([{ "id": "1", "goal": code, "after": [] }]);
     let saved = format!("\u{feff}\r\n{}", CHECKLIST.replace('\n', "\r\n"));
     for (id, (list, expected)) in [
         (CHECKLIST, &expected),
         (&saved, &expected),
+        (&format!("- [ ] {code}"), &with_code),
         ("1. One\n2. Two (after 1)", &plain),
         (
             "- [  ] One\n- [\u{a0}] Two\n  Depends on 1\n- [ ] ~~Three~~",
@@ -124,4 +127,14 @@ fn a_follow_up_plans_its_own_goal_and_keeps_what_has_landed() {
     project.assert_each_commit_passes();
     project.gatefold("delete r").exits(0);
     assert_eq!(project.part_worktrees(), (0, 0));
+}
+
+#[test]
+fn a_list_past_the_limit_is_refused_before_the_run_starts() {
+    let project = project();
+    project
+        .backlog(&[&tasks("a b c"), "--limits=items=2"])
+        .exits(2)
+        .says("`items` limit");
+    assert_eq!(project.gatefold("runs --json").json(), json!([]));
 }

@@ -70,6 +70,12 @@ fn a_task_that_has_used_its_budget_waits_while_the_others_land() {
         .gatefold("extend r --budget usd=2")
         .exits(0)
         .says("1 item");
+    project
+        .gatefold("extend r w1 --budget usd=2")
+        .exits(0)
+        .says("nothing was added");
+    project.gatefold("extend r w9 --budget usd=2").exits(1).says("w9");
+    assert!(project.events("budget_raised").is_empty());
     project.gatefold("resume r").exits(0).says("2 landed");
 }
 

@@ -211,3 +211,15 @@ fn a_report_that_denies_success_in_any_way_does_not_pass() {
     );
     assert_eq!(passed, [false, false, false, true]);
 }
+
+#[test]
+fn a_repair_does_not_turn_a_reported_failure_into_a_pass() {
+    let project = playing(
+        r#"boss() { [ "$(turn)" != 1 ] || spawn one typed '{\"n\": 1}'; use state workflow_state; echo led; }
+        typed() { [ "$(turn)" = 1 ] && echo '{"status": "failed"}' || echo '{"sum": 0}'; }"#,
+    );
+    project.run_team().exits(0);
+    assert_eq!(project.calls_by("typed"), 2);
+    let outcomes = project.events("outcome_reached");
+    assert_eq!(outcomes[0]["outcome"]["name"], "failed");
+}

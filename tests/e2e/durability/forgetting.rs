@@ -183,3 +183,14 @@ fn a_kill_during_gc_loses_no_other_run() {
         );
     }
 }
+
+#[test]
+fn deleting_a_run_ends_its_followers_and_leaves_no_lease() {
+    let project = TestProject::new();
+    project.run_mode("{ name = 'a', approve = 'Go?' }").exits(3);
+    project.shell(r#"("$GATEFOLD" log r --follow >~/followed 2>&1; echo $? >~/status) >&- 2>&- &"#);
+    eventually("the log is shown", || !project.note("followed").is_empty());
+    project.gatefold("delete r").exits(0);
+    eventually("the follower ends", || project.note("status") == "1\n");
+    assert!(files_under(&project.store().join("leases")).is_empty());
+}

@@ -218,22 +218,25 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
             "\u{feff}[tool.pytest.ini_options]\naddopts = [\n",
         ),
         ("package.json", "{}"),
+        ("tests/golden.bin", "\0"),
         ("tests/test_moved.py", "def test_moved():\n    assert True\n"),
     ];
     let builder = r"rm tests/test_a.py; printf '#[test]\n#[ignore]\nfn a() {}\n#[test]\nfn b() {}\n' >src/lib.rs
         echo >b.test.js; mv tests/test_moved.py tests/test_there.py; mv tests/test_off.py tests/test_off.py.disabled
-        echo --ignore=x >>pyproject.toml; echo '{ }' >package.json; echo pass >conftest.py";
+        echo --ignore=x >>pyproject.toml; echo '{ }' >package.json; echo pass >conftest.py
+        rm tests/golden.bin; echo 'list.Skip(1); split.skip(1)' >Paging.cs";
     let project = project_with(&files, builder);
     run(&project, "true", &[]).exits(0);
     let told = [
         "\"tests/test_a.py\": the file is deleted",
+        "\"tests/golden.bin\": the file is deleted",
         "\"src/lib.rs\": skip marks added: 1",
         "\"b.test.js\": tests removed: 1",
         "\"tests/test_off.py\": the file is moved",
         "\"pyproject.toml\": the test runner's settings",
         "\"conftest.py\": the test runner's settings",
     ];
-    project.was_shown("review-1", &told, &["test_moved", "package.json"]);
+    project.was_shown("review-1", &told, &["test_moved", "package.json", "Paging.cs"]);
     project.gatefold("verify r").exits(0);
 }
 
@@ -320,4 +323,25 @@ fn so_are_the_parts_of_a_check_that_a_program_imports_or_starts() {
             "lint.js"
         ]
     );
+}
+
+#[test]
+fn the_script_of_an_agent_that_is_given_later_is_protected_too() {
+    let project = project_with(&[("agent.sh", "echo '# more' >>agent.sh; echo done\n")], "true");
+    let mode = project.mode("{ name = 'build', agent = 'builder', prompt = 'p' }");
+    project
+        .run(&[
+            "run",
+            &mode,
+            "g",
+            "--id=r",
+            "--worktree",
+            "--enqueue",
+            "--agent-cmd=true",
+        ])
+        .exits(0);
+    project
+        .run(&["resume", "r", "--agent-cmd=sh agent.sh"])
+        .exits(3)
+        .says("protected files");
 }

@@ -140,3 +140,91 @@ fn a_follow_up_keeps_a_commit_that_the_user_has_added_but_does_not_vouch_for_it(
         .exits(1)
         .says("began from");
 }
+
+/// Its builder runs the goal's last line.
+fn scripted() -> (TestProject, String) {
+    let project = TestProject::new().hook(r#"tail -n1 "$NOTES/goal" | sh"#);
+    let mode = project.mode(
+        "{ name = 'build', agent = 'worker', prompt = 'p' }, { name = 'test', run = 'true $MY_TOKEN' }",
+    );
+    (project, mode)
+}
+
+impl TestProject {
+    fn with_goal(&self, code: &str, line: &str) -> Finished {
+        self.put_note("goal", code);
+        self.run(&Vec::from_iter(line.split(' ').chain([AGENT])))
+    }
+}
+
+#[test]
+fn applying_the_third_run_goes_on_from_the_nearest_that_was_applied() {
+    for applied in [&["r"][..], &["r", "second"]] {
+        let (project, mode) = scripted();
+        project
+            .with_goal("echo 1 | tee f >g", &format!("run {mode} g --id=r --worktree"))
+            .exits(0);
+        if applied.len() == 2 {
+            project.gatefold("apply r").exits(0);
+        }
+        project
+            .with_goal("echo 2 >f", "continue r g --id=second")
+            .exits(0);
+        project
+            .with_goal("echo 3 >f; rm g", "continue second g --id=third")
+            .exits(0);
+        project.run(&["apply", applied[applied.len() - 1]]).exits(0);
+        project.gatefold("apply third").exits(0);
+        assert_eq!(project.shell("ls; cat f"), "README\nf\n3\n", "{applied:?}");
+    }
+}
+
+#[test]
+fn a_follow_up_that_changes_nothing_or_reverts_keeps_the_branchs_proof() {
+    let (project, mode) = scripted();
+    project
+        .with_goal("echo 1 >f", &format!("run {mode} g --id=r0 --branch=x"))
+        .exits(0);
+    for (earlier, code) in ["true", "echo 2 >f", "echo 1 >f"].into_iter().enumerate() {
+        project
+            .with_goal(code, &format!("continue r{earlier} g --id=r{}", earlier + 1))
+            .exits(0);
+        project
+            .gatefold("verify --commit x --base HEAD")
+            .exits(0)
+            .says("r0");
+    }
+    project.gatefold("delete r0").exits(0);
+    project
+        .gatefold("verify --commit x --base HEAD")
+        .exits(1)
+        .says("nothing proves");
+}
+
+#[test]
+fn a_follow_up_needs_the_credentials_that_the_first_run_had() {
+    let (mut project, mode) = scripted();
+    project
+        .environment
+        .insert("MY_TOKEN", "made-up-0001-abcdef".into());
+    project
+        .with_goal("touch f", &format!("run {mode} g --id=r"))
+        .exits(0);
+    project.environment.remove("MY_TOKEN");
+    project.gatefold("continue r g").exits(1).says("MY_TOKEN");
+    project.environment.insert("MY_TOKEN", String::new());
+    project.gatefold("continue r g").exits(0);
+}
+
+#[test]
+fn the_summary_of_a_long_chain_has_the_first_goal() {
+    let project = TestProject::new();
+    let mode = project.mode("{ name = 'a', write = 'x' }");
+    project.run(&["run", &mode, "the first goal", "--id=r0"]).exits(0);
+    for number in 1..=12 {
+        project
+            .gatefold(&format!("continue r{} more --id=r{number}", number - 1))
+            .exits(0);
+    }
+    project.gatefold("summary r12").exits(0).says("the first goal");
+}

@@ -19,7 +19,7 @@ use super::opencode_export::Export;
 use crate::json::{items, text};
 
 /// The first argument with which the program must call [`run_acp_client`].
-pub const ACP_CLIENT_COMMAND: &str = "gatefold-acp-client";
+pub(crate) const ACP_CLIENT_COMMAND: &str = "gatefold-acp-client";
 pub(super) const AUTHENTICATION_REQUIRED: i64 = -32000;
 const METHOD_NOT_FOUND: i64 = -32601;
 const LOOK_FOR_STOP: Duration = Duration::from_millis(50);
@@ -43,7 +43,7 @@ pub(super) struct Order {
 }
 
 /// `arguments` are the path of the order, the agent's program, and that program's arguments.
-pub fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Result<()> {
+pub(crate) fn run_acp_client(arguments: &[OsString], mut output: impl Write) -> io::Result<()> {
     let [order, program, arguments @ ..] = arguments else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
@@ -250,7 +250,7 @@ impl Client<'_> {
                 Err(RecvTimeoutError::Timeout) if !has_exited => continue,
                 Err(_) => return Err(io::Error::other("the agent ended without an answer")),
             };
-            // It is only that of the last request. Without an export, the usage must count as unknown.
+            // OpenCode's `usage` covers only its last request. Without an export, the usage must count as unknown.
             if let Some(usage) = message
                 .pointer_mut("/result/usage")
                 .filter(|_| self.order.needs_export)

@@ -9,7 +9,7 @@ mod opencode_export;
 use client::Order;
 #[cfg(feature = "testing")]
 pub use client::acp_answers;
-pub use client::{ACP_CLIENT_COMMAND, run_acp_client};
+pub(crate) use client::{ACP_CLIENT_COMMAND, run_acp_client};
 use gatefold_core::{Tools, Usage};
 use opencode_export::Export;
 use serde_json::{Value, json};

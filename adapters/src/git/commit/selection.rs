@@ -293,9 +293,8 @@ impl Committer<'_> {
         {
             return Ok(false);
         }
-        let is_gone = |(old, change): (&PathBuf, &Difference)| {
-            change.new.is_none() && !authorship.moved_from.values().any(|moved| moved == old)
-        };
+        let moved = BTreeSet::from_iter(authorship.moved_from.values());
+        let is_gone = |(old, change): (&PathBuf, &Difference)| change.new.is_none() && !moved.contains(old);
         if authorship.uncommitted.iter().any(is_gone) {
             let why = "is older than the run, and may be an ignored file of yours; have git ignore it, or commit it yourself";
             return Err(refusal(path, why));

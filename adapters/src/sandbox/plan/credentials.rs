@@ -9,6 +9,7 @@ use crate::sandbox::Mechanism;
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
 use crate::sandbox::policy::Access;
+use crate::words::has_word;
 
 /// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
 /// variables, their folder, and the variable that may name a file.
@@ -58,7 +59,7 @@ impl Plan {
         }
         let is_given = |name: &str| {
             let is_read =
-                |word: &String| word.contains(&format!("${name}")) || word.contains(&format!("${{{name}"));
+                |word: &String| has_word(word, &format!("${name}")) || has_word(word, &format!("${{{name}"));
             given_prefixes.iter().any(|prefix| name.starts_with(prefix))
                 || request
                     .variables
@@ -75,7 +76,7 @@ impl Plan {
                 let name = name.to_string_lossy();
                 !is_withheld_from_agents(&name, &value.to_string_lossy())
                     || is_given(&name)
-                    || texts.contains(&*name)
+                    || has_word(&texts, &name)
             });
         }
     }

@@ -53,8 +53,8 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
                 return Ok(Exit::Done);
             }
             // Keep waiting: a driver that was suspended with Ctrl-Z may be continued.
-            while let Err(error) = project.engine.store().watch(&run.id, run.head.seq).await {
-                let StoreError::Unresponsive { .. } = error else {
+            while let Err(error) = project.engine.appended(&run.id, run.head.seq).await {
+                let gatefold::Error::Store(StoreError::Unresponsive { .. }) = error else {
                     return Err(error.into());
                 };
                 output::remark(&format!("warning: {error}"));

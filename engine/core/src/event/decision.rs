@@ -159,7 +159,7 @@ events! {
 }
 
 /// The state of the workspace's files, to which evidence is bound.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Tree {
@@ -245,6 +245,7 @@ impl Outcome {
                 | Cause::Forced
                 | Cause::Deadline
                 | Cause::Merge
+                | Cause::UnjudgedMode
         ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
@@ -286,6 +287,8 @@ pub enum Cause {
     /// The lead force-completed the task.
     Forced,
     Merge,
+    /// A nested mode that no gate, command or approval has judged. Only the state has this; the event says `NestedMode`.
+    UnjudgedMode,
 }
 
 /// What a visit waits for. All but `Sleep`, `Signal` and `Child` need a person.

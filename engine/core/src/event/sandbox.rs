@@ -60,7 +60,7 @@ pub struct Inspection {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HeldStep {
-    /// A `once` call.
+    /// A `once` or `as_user` call.
     Call,
     Commit,
     /// The end of the run, with this outcome.

@@ -69,7 +69,7 @@ impl<'w> Relevance<'w> {
             evidence: evidence.collect(),
             counts: counts.map(|phase| (phase, leading_to(&phase.name))).collect(),
             tallies: tallies.collect(),
-            tree: ways.before_end(),
+            tree: ways.before_end(mode),
             keepable: keepable.filter(|(_, from)| !from.is_empty()).collect(),
         }
     }

@@ -38,7 +38,7 @@ pub struct Breach {
 impl Breach {
     /// The implicit rule of every mode.
     pub(crate) const CAPS: &str = "no cap is exceeded";
-    /// This one too.
+    /// Another implicit rule of every mode.
     const UNDONE: &str = "no pass rests on an edit that was undone";
     /// The implicit rule of every mode that has `merge`.
     pub const LANDS: &str = "every commit on the branch has passed as that very tree";

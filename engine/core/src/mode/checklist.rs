@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use super::task_list::TaskSpec;
 
@@ -19,7 +19,7 @@ struct Entry {
 
 /// The tasks are the outermost items with an empty box. A list without any box has a task for each outermost item.
 pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
-    let text = String::from_iter(text.lines().map(|line| with_plain_box(line) + "\n"));
+    let text = with_plain_boxes(text);
     let mut entries = entries(&text);
     let has_boxes = entries.iter().any(|entry| entry.is_ticked.is_some());
     let mut open_until = 0;
@@ -77,6 +77,30 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
         (_, true) => Err("every task in it is ticked off".into()),
         _ => Ok(tasks),
     }
+}
+
+/// Leaves fenced code as it is.
+fn with_plain_boxes(text: &str) -> String {
+    let events = Parser::new(text).into_offset_iter();
+    let is_fenced = |event: &Event| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
+    let mut code = events
+        .filter(|(event, _)| is_fenced(event))
+        .map(|(_, place)| place)
+        .peekable();
+    let (mut mended, mut start) = (String::new(), 0);
+    for line in text.split_inclusive('\n') {
+        while code.next_if(|place| place.end <= start).is_some() {}
+        let is_code = code.peek().is_some_and(|place| place.contains(&start));
+        start += line.len();
+        let line = line.trim_end_matches(['\r', '\n']);
+        mended += &if is_code {
+            line.to_owned()
+        } else {
+            with_plain_box(line)
+        };
+        mended.push('\n');
+    }
+    mended
 }
 
 /// Mends `-[ ]`, `- []` and a box without a bullet, which Markdown would take for the rest of the task above. A task
@@ -157,14 +181,16 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
     let mut starts = Vec::from_iter(WAITS_FOR.iter().flat_map(|words| lower.match_indices(words)));
     starts.sort_unstable();
     let (mut kept, mut named, mut done) = (String::new(), Vec::new(), 0);
+    let (mut in_brackets, mut read) = (false, 0);
     for (start, words) in starts {
         let (before, rest) = (&goal[..start], &goal[start + words.len()..]);
-        let in_brackets = before.rfind(['(', '[']) > before.rfind([')', ']']);
+        if let Some(bracket) = goal[read..start].rmatches(['(', '[', ')', ']']).next() {
+            in_brackets = ["(", "["].contains(&bracket);
+        }
+        read = start;
         let is_bracketed =
             in_brackets && before.trim_end().ends_with(['(', '[', ',', ';']) && rest.starts_with([' ', ':']);
-        let begins_line = before
-            .rsplit_once('\n')
-            .is_some_and(|(_, line)| line.trim_matches([' ', '\t', '-', '*']).is_empty());
+        let begins_line = before.trim_end_matches([' ', '\t', '-', '*']).ends_with('\n');
         let is_labelled = rest.starts_with(':') && !before.ends_with(char::is_alphanumeric);
         if start < done || !(is_bracketed || is_labelled || (begins_line && rest.starts_with(' '))) {
             continue;

@@ -17,19 +17,39 @@ pub(crate) struct Reliance {
     required: BTreeSet<String>,
     /// The phases from which the mode can end with no further verdict on the files.
     before_end: BTreeSet<String>,
+    /// The workflow's modes that can end with no verdict at all.
+    unjudged_modes: BTreeSet<String>,
 }
 
 impl Reliance {
-    pub(super) fn of(mode: &Mode) -> Self {
+    /// Sets the reliance of each mode. That depends on which of the modes that it nests can end without a verdict.
+    pub(super) fn set_all(modes: &mut BTreeMap<String, Mode>) {
+        let mut unjudged = BTreeSet::new();
+        loop {
+            for mode in modes.values_mut() {
+                mode.reliance.unjudged_modes.clone_from(&unjudged);
+                mode.reliance = Self::of(mode);
+            }
+            let is_unjudged = |mode: &&Mode| mode.reliance.before_end.contains(&mode.first().name);
+            let found = BTreeSet::from_iter(modes.values().filter(is_unjudged).map(|mode| mode.key.clone()));
+            if found == unjudged {
+                return;
+            }
+            unjudged = found;
+        }
+    }
+
+    fn of(mode: &Mode) -> Self {
         let of_phases = mode.phases.iter().flat_map(|phase| &phase.requires);
         let of_rules = mode.rules.iter().flat_map(|rule| &rule.only_after);
         Self {
+            unjudged_modes: mode.reliance.unjudged_modes.clone(),
             required: of_phases
                 .chain(of_rules)
                 .map(|needed| needed.phase.clone())
                 .collect(),
             before_end: Predecessors::of(mode)
-                .before_end()
+                .before_end(mode)
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
@@ -98,9 +118,9 @@ impl<'w> Predecessors<'w> {
     }
 
     /// The phases from which the mode can end with no further verdict on the files.
-    pub(crate) fn before_end(&self) -> Phases<'w> {
+    pub(crate) fn before_end(&self, mode: &Mode) -> Phases<'w> {
         self.back_from(END, |from, outcome| {
-            from.always_judges() && outcome::is_verdict(outcome)
+            from.always_judges(mode) && outcome::is_verdict(outcome)
         })
     }
 }
@@ -108,11 +128,11 @@ impl<'w> Predecessors<'w> {
 impl Phase {
     /// Whether every verdict of the phase is about the files. A `for_each` may have no items, and so judge
     /// nothing.
-    fn always_judges(&self) -> bool {
-        let is_judge = matches!(
-            self.kind,
-            Kind::Run { .. } | Kind::Approve { .. } | Kind::Mode { .. }
-        );
+    fn always_judges(&self, mode: &Mode) -> bool {
+        let is_judge = match &self.kind {
+            Kind::Mode { key, .. } => !mode.reliance.unjudged_modes.contains(key),
+            kind => matches!(kind, Kind::Run { .. } | Kind::Approve { .. }),
+        };
         (is_judge || self.gate().is_some()) && !self.is_for_each() && !self.worktree
     }
 }

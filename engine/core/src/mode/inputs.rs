@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::phase::ItemBudget;
-use super::{Cap, Kind, Mode, Phase, Workflow, task_list};
+use super::{Kind, Mode, Phase, Workflow, task_list};
 use crate::spec::InputType;
 use crate::template::inputs_context;
 use crate::{InputValue, Inputs, Limits, Texts, suggest};
@@ -157,11 +157,7 @@ impl Mode {
         texts: &mut Texts,
     ) -> Result<InputValue, InputError> {
         let word = written.trim();
-        let is_cap = || {
-            self.all_phases()
-                .flat_map(Phase::counts)
-                .any(|count| matches!(count, Cap::Input(input) if input == name))
-        };
+        let is_cap = || self.counts_by(name);
         let invalid = |problem| InputError::Invalid {
             name: name.to_owned(),
             problem,

@@ -84,7 +84,8 @@ impl Workflow {
 
     /// Like [`new`](Self::new), but without the lints.
     fn compile(definition: &spec::Definition) -> Result<Self, Problem> {
-        let (modes, templates) = compile::compile(definition)?;
+        let (mut modes, templates) = compile::compile(definition)?;
+        evidence::Reliance::set_all(&mut modes);
         let pinned = Text::new(serde_json::to_string(definition).expect("a definition is plain data"));
         Ok(Self {
             pinned,
@@ -193,8 +194,7 @@ impl Workflow {
 
     /// Every phase of every mode that calls an agent or runs a command.
     pub fn calls(&self) -> impl Iterator<Item = &Phase> {
-        self.phases()
-            .filter(|phase| matches!(phase.kind, Kind::Agent { .. } | Kind::Run { .. }))
+        self.phases().filter(|phase| phase.is_call())
     }
 
     /// Each role's name and rights.

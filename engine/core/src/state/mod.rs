@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 21;
+const SNAPSHOT_LAYOUT: u32 = 22;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -288,6 +288,8 @@ pub struct Visit {
     /// Set if the visit redoes an earlier visit's work other than by a route: the number of the event that
     /// abandoned that visit.
     pub(crate) redoes: Option<u64>,
+    /// Its nested mode has ended without a verdict on the files.
+    pub(crate) is_mode_unjudged: bool,
     /// An attempt of this visit began, and may have changed files.
     pub has_run: bool,
     /// The outcome of this visit, as opposed to an earlier visit of the phase.
@@ -345,7 +347,7 @@ pub enum Activity {
     Idle,
 }
 
-/// An open request to a person.
+/// What a visit waits for: a person, a time, a signal or a child run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     pub at: Address,

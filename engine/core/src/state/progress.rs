@@ -53,7 +53,27 @@ impl State {
         self.busy.insert(at.clone());
     }
 
+    /// A nested mode or a join is a verdict on the files only if there was one inside it.
+    fn cause_of(&self, at: &Address, outcome: &Outcome) -> Cause {
+        let has_judging_part = || {
+            let parts = self.fans.get(at).into_iter().flat_map(|fan| &fan.parts);
+            parts.flat_map(|part| &part.outcome).any(Outcome::judges_files)
+        };
+        let is_mode_unjudged = self.visits.get(at).is_some_and(|visit| visit.is_mode_unjudged);
+        match outcome.cause {
+            Cause::NestedMode if is_mode_unjudged && outcome.judges_files() => Cause::UnjudgedMode,
+            Cause::Parts { judged: true } => Cause::Parts {
+                judged: has_judging_part(),
+            },
+            cause => cause,
+        }
+    }
+
     pub(super) fn reach(&mut self, at: &Address, outcome: &Outcome) {
+        let outcome = &Outcome {
+            cause: self.cause_of(at, outcome),
+            ..outcome.clone()
+        };
         self.end_visit(at, outcome);
         self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };

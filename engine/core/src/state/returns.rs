@@ -145,7 +145,7 @@ impl State {
         });
     }
 
-    /// The run is about to repeat its last phase. Nobody has asked for that phase's `once` calls by that.
+    /// The run is about to repeat its last phase. That does not ask for the phase's `once` calls again.
     pub(super) fn note_reopening(&mut self) {
         let (at, since) = (self.latest.just_inside(&Address::default()), self.seq);
         let left = Return {

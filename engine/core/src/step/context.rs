@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, Serde};
@@ -10,6 +10,7 @@ use minijinja::value::{Enumerator, Object, Serde};
 use crate::mode::artifact;
 use crate::template::inputs::{input_values, text};
 use crate::template::names::{JSON, PHASE_FIELDS, TOP_NAMES, WORKSPACE_FIELDS};
+use crate::values::text::Parsed;
 use crate::visit::VisitContext;
 use crate::{Gate, Outcome, Progress, Texts, WorkspaceView, item_of, outcome};
 
@@ -84,6 +85,10 @@ pub(crate) fn context(
             value.text = reply.into();
             value.excerpt = None;
             value.parts = Vec::new();
+        } else if let Some(hash) = progress.outcome.as_ref().and_then(|latest| latest.text)
+            && value.parts.is_empty()
+        {
+            value.json = texts.parsed(hash, format!("{} {} {name}", context.state.definition, mode.key));
         }
         phases.push((name, Value::from_object(value)));
     }
@@ -203,7 +208,7 @@ struct PhaseValue {
     /// Only a part with a worktree has one.
     diff: Option<String>,
     gate: Option<Gate>,
-    json: OnceLock<Option<Value>>,
+    json: Parsed,
 }
 
 impl PhaseValue {

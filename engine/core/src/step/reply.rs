@@ -156,33 +156,26 @@ fn read_all(
     let readings = replies.iter().map(|reply| {
         let offset = u32::try_from(above).unwrap_or(u32::MAX);
         above += reply.trim_end().lines().count() + BETWEEN_REPLIES.lines().count() - 1;
-        let (value, line) = match gate.read(reply) {
-            Reading::Verdict { value, line } => (value, line.saturating_add(offset)),
-            other => return other,
-        };
-        let earlier = visit
-            .visit
-            .repair
-            .as_ref()
+        let repair = visit.visit.repair.as_ref();
+        let earlier = repair
             .and_then(|repair| texts.get(repair.earlier))
             .map(Text::as_str);
+        let objection = earlier.and_then(|earlier| gate.objection_in(earlier)).cloned();
+        let (value, line) = match (gate.read(reply), &objection) {
+            (Reading::Verdict { value, line }, _) => (value, line.saturating_add(offset)),
+            (Reading::Ungated, Some(objection)) => (objection.clone(), offset.saturating_add(1)),
+            (other, _) => return other,
+        };
         let vetoes = |reply: &str| vetoes(workflow, visit, reply, texts);
-        match earlier.and_then(|earlier| gate.objection_in(earlier)) {
+        // A veto that cannot be evaluated applies, except on the earlier reply, which is known to be malformed.
+        let vetoes_earlier = |earlier: &str| match Gate::json_in(Some(gate), earlier) {
+            Some(_) => vetoes(earlier) == Some(true),
+            None => vetoes(&[earlier.trim_end(), gate.before_repair(), reply].concat()) == Some(true),
+        };
+        match objection {
             _ if !gate.pass.contains(&value) => Reading::Verdict { value, line },
-            Some(objection) => Reading::Verdict {
-                value: objection.clone(),
-                line,
-            },
-            // A veto that cannot be evaluated applies, except on the earlier reply, which is known to be
-            // malformed.
-            None if vetoes(reply) != Some(false)
-                || earlier
-                    .filter(|earlier| Gate::json_in(Some(gate), earlier).is_some())
-                    .and_then(vetoes)
-                    == Some(true) =>
-            {
-                Reading::Vetoed
-            }
+            Some(value) => Reading::Verdict { value, line },
+            None if vetoes(reply) != Some(false) || earlier.is_some_and(vetoes_earlier) => Reading::Vetoed,
             None => Reading::Verdict { value, line },
         }
     });

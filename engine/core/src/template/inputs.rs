@@ -24,8 +24,10 @@ pub(crate) fn input_values<'a>(
             InputValue::Integer(value) => Value::from(value),
             InputValue::Text(hash) => Value::from(text(texts, Some(hash))?),
             InputValue::Json(hash) => {
-                let json = serde_json::from_str::<serde_json::Value>(&text(texts, Some(hash))?);
-                Serde(json.map_err(|error| error.to_string())?).into()
+                let json = text(texts, Some(hash))?;
+                let parse = || Some(Serde(serde_json::from_str::<serde_json::Value>(&json).ok()?).into());
+                let parsed = texts.parsed(hash, String::new()).get_or_init(parse).clone();
+                parsed.ok_or_else(|| format!("the input `{name}` is not JSON"))?
             }
         };
         values.push((name.as_str(), value));

@@ -1,12 +1,14 @@
 //! Templates and conditions, in the Jinja language.
 
 pub(crate) mod comparisons;
+mod depth;
 pub(crate) mod inputs;
 pub(crate) mod names;
 
 use std::collections::BTreeSet;
 use std::io;
 
+use depth::check_depth;
 pub(crate) use inputs::inputs_context;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
@@ -161,29 +163,6 @@ fn tasks(text: &str) -> Result<Value, minijinja::Error> {
     });
     read.map(|tasks| minijinja::value::Serde(tasks).into())
         .map_err(|problem| minijinja::Error::new(ErrorKind::InvalidOperation, problem))
-}
-
-/// The template library recurses over a chain of operators or of `elif`s, and a long one would overflow the stack.
-fn check_depth(source: &str) -> Result<(), Problem> {
-    const TAG_BYTES: usize = 1000;
-    const ELIFS: usize = 200;
-    let longest = |open: &str, close: &str| {
-        source
-            .split(close)
-            .filter_map(|before| Some(before.len() - before.find(open)?))
-            .max()
-            .unwrap_or(0)
-    };
-    let is_long = longest("{{", "}}").max(longest("{%", "%}")) > TAG_BYTES;
-    if is_long || source.matches(" elif ").count() > ELIFS {
-        let message =
-            format!("a template may have {TAG_BYTES} bytes in one pair of braces, and {ELIFS} `elif`s");
-        return Err(Problem::new(
-            message,
-            "close the braces, or split the expression with {% set %}",
-        ));
-    }
-    Ok(())
 }
 
 fn describe(error: &minijinja::Error) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -93,7 +93,12 @@ impl Text {
 pub struct Texts {
     texts: BTreeMap<Hash, Text>,
     bytes: usize,
+    /// By a text's hash and its reader. Otherwise each item of a fan-out would parse the whole list again.
+    parsed: Arc<Mutex<BTreeMap<(Hash, String), Parsed>>>,
 }
+
+/// The JSON in a text, once a template has asked for it.
+pub(crate) type Parsed = Arc<OnceLock<Option<minijinja::Value>>>;
 
 impl Texts {
     /// Stores a text, and returns the hash by which an event can refer to it.
@@ -114,7 +119,17 @@ impl Texts {
         self.texts.get(&hash)
     }
 
+    /// Readers that may find different JSON in one text must have different names.
+    pub(crate) fn parsed(&self, hash: Hash, reader: String) -> Parsed {
+        self.all_parsed().entry((hash, reader)).or_default().clone()
+    }
+
+    fn all_parsed(&self) -> MutexGuard<'_, BTreeMap<(Hash, String), Parsed>> {
+        self.parsed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn retain(&mut self, keep: impl Fn(Hash) -> bool) {
+        self.all_parsed().retain(|(hash, _), _| keep(*hash));
         self.texts.retain(|hash, _| keep(*hash));
         self.bytes = self.texts.values().map(|text| text.body.len()).sum();
     }

@@ -204,3 +204,22 @@ fn a_skipped_phase_needs_no_evidence() {
     );
     run.exit(1).is("calls c");
 }
+
+#[test]
+fn a_nested_mode_that_only_writes_does_not_renew_the_pass_before_it() {
+    for polish in ["", r#", concurrency = 1, for_each = "[1]""#] {
+        let mut run = Scenario::nested(&[
+            (
+                "main",
+                r#"{ name = "checked", mode = "checked" }, { name = "publish", run = "x", requires = ["checked"] }"#,
+            ),
+            (
+                "checked",
+                &format!(r#"{{ name = "test", run = "x" }}, {{ name = "polish", mode = "polish"{polish} }}"#),
+            ),
+            ("polish", r#"{ name = "edit", agent = "w", prompt = "p" }"#),
+        ]);
+        run.exit(0).edit("t2").reply("Polished.").is("calls checked/test");
+        run.exit(0).reply("Nothing to do.").is("calls publish");
+    }
+}

@@ -1,6 +1,6 @@
 //! The causes of one event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use gatefold_core::{
     Address, Cause, Decision, Ending, Fact, Hash, Observation, RunId, State, Tree, Workflow,
@@ -102,6 +102,10 @@ struct Tracer<'w> {
     /// The index in `reasons` of each phase's latest outcome, keyed by the phase's label. The empty key is for the
     /// check of a commit.
     latest: BTreeMap<String, usize>,
+    /// The indexes of the outcomes of each fan-out's parts, by its label.
+    of_parts: BTreeMap<String, Vec<usize>>,
+    /// The indexes of the reasons that are about each tree.
+    by_tree: HashMap<Tree, Vec<usize>>,
     /// The tree at the start of each call in flight.
     began_on: BTreeMap<Address, Tree>,
 }
@@ -113,9 +117,12 @@ impl<'w> Tracer<'w> {
                 self.began_on.insert(attempt.at.clone(), tree.clone());
             }
             Fact::Decided(Decision::EvidenceCarried { from, to, .. }) => {
-                let trees = self.reasons.iter_mut().flat_map(|(reason, _)| &mut reason.tree);
-                trees
-                    .chain(self.began_on.values_mut())
+                let carried = self.by_tree.remove(from).unwrap_or_default();
+                for &index in &carried {
+                    self.reasons[index].0.tree = Some(to.clone());
+                }
+                self.by_tree.entry(to.clone()).or_default().extend(carried);
+                (self.began_on.values_mut())
                     .filter(|tree| *tree == from)
                     .for_each(|tree| *tree = to.clone());
             }
@@ -206,20 +213,21 @@ impl<'w> Tracer<'w> {
                 _ => outcome.tree.clone(),
             };
             if outcome.cause == Cause::Condition {
-                let of_branches = self
-                    .reasons
-                    .iter_mut()
-                    .map(|(earlier, _)| earlier)
-                    .filter(|earlier| {
-                        earlier
-                            .at
-                            .as_ref()
-                            .and_then(Address::whole)
-                            .is_some_and(|whole| whole.label() == at.label())
-                    });
-                for earlier in of_branches {
-                    earlier.is_evidence = false;
+                for earlier in self.of_parts.remove(&at.label()).unwrap_or_default() {
+                    self.reasons[earlier].0.is_evidence = false;
                 }
+            }
+            if let Some(whole) = at.whole() {
+                self.of_parts
+                    .entry(whole.label())
+                    .or_default()
+                    .push(self.reasons.len());
+            }
+            if let Some(tree) = &reason.tree {
+                self.by_tree
+                    .entry(tree.clone())
+                    .or_default()
+                    .push(self.reasons.len());
             }
             if let Some(earlier) = self.latest.insert(at.label(), self.reasons.len()) {
                 self.reasons[earlier].0.is_evidence = false;

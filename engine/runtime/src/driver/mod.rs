@@ -317,8 +317,8 @@ impl Driver {
             }
             loop {
                 // Retry if the store's owner process is suspended, rather than abandon a long-running call.
-                match engine.store().watch(&run.id, run.head.seq).await {
-                    Err(StoreError::Unresponsive { holder, .. }) => {
+                match engine.appended(&run.id, run.head.seq).await {
+                    Err(Error::Store(StoreError::Unresponsive { holder, .. })) => {
                         tracing::warn!(%holder, "the store does not answer")
                     }
                     other => return other,
@@ -340,7 +340,7 @@ impl Driver {
             () = timer, if due.is_some() => return Ok(Some(Vec::new())),
             Some(()) = woken => return Ok(Some(Vec::new())),
             Some(()) = letter => return Ok(Some(Vec::new())),
-            head = appended => head?,
+            appended = appended => appended?,
             Some(()) = lingering => return Ok(None),
         };
         self.read_on(workspaces).await?;

@@ -28,7 +28,7 @@ impl Engine {
             let mut run = writer.run.clone();
             let joined = async {
                 while call.needs(&workflow, &run.state) != Needs::Nothing {
-                    self.store().watch(id, run.head.seq).await?;
+                    self.appended(id, run.head.seq).await?;
                     self.advance(&mut run).await?;
                 }
                 Ok::<_, Error>(())

@@ -1,7 +1,7 @@
 //! The state shared between a function's tasks and its driver.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 use std::thread::ThreadId;
 
@@ -11,7 +11,7 @@ use super::Returned;
 use super::numbering::{Ask, Numbering, Ticket};
 use super::steps::Steps;
 use super::task::Plan;
-use crate::{Engine, Stall, TaskError};
+use crate::{Engine, Stall, TaskError, locked};
 
 /// The shared state of one execution of a function. Each replay gets a new bridge.
 pub(super) struct Bridge {
@@ -92,7 +92,7 @@ pub(super) enum Request {
 
 impl Bridge {
     pub(super) fn state(&self) -> MutexGuard<'_, BridgeState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     pub(super) fn ask(&self, ticket: Ticket, key: &str, plan: Plan, waker: &Waker) {

@@ -1,7 +1,7 @@
 //! The executor whose calls are a function's own closures.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::StepError;
 use crate::json::canonical_json;
-use crate::{BoxError, Call, CallResult, CancellationToken, Engine, Executor, Report};
+use crate::{BoxError, Call, CallResult, CancellationToken, Engine, Executor, Report, locked};
 
 /// One try at a step.
 #[derive(Clone)]
@@ -118,7 +118,7 @@ impl Steps {
     }
 
     pub(super) fn open(&self) -> MutexGuard<'_, BTreeMap<Address, (Closure, Duration)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.open)
     }
 }
 

@@ -170,7 +170,7 @@ impl RunHandle {
         self.engine.delete_log(&self.id).await
     }
 
-    async fn check_deletable(&self) -> Result<()> {
+    pub(crate) async fn check_deletable(&self) -> Result<()> {
         let run = self.engine.load(&self.id).await?;
         if run.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() {
             return Err(Error::Unfinished(run.id));

@@ -151,7 +151,7 @@ impl RunHandle {
             tokio::select! {
                 biased;
                 never = Box::pin(self.warn_if_unclaimed(needed_code)) => match never {},
-                head = engine.store().watch(&self.id, seq) => head?,
+                appended = engine.appended(&self.id, seq) => appended?,
                 Some(error) = async { store_failure.wait_for(Option::is_some).await.ok()?.clone() } => return Err(error.into()),
             };
             if pause >= SHORTEST_PAUSE {

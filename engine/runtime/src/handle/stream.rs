@@ -81,7 +81,7 @@ impl Reader {
                 match (self.read, self.has_ended) {
                     (0, _) => return Err(Error::UnknownRun(id.clone())),
                     (_, true) => break,
-                    (read, false) => _ = store.watch(id, read).await?,
+                    (read, false) => self.run.engine.appended(id, read).await?,
                 }
             }
             for record in page {

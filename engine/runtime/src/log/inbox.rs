@@ -154,7 +154,9 @@ impl Engine {
             if page.first().is_some_and(|record| record.head == kept.run.head) {
                 let mut writer = Writer::from_kept(self.clone(), kept);
                 while page.len() > 1 && !self.advance(&mut writer.run).await?.is_empty() {}
-                return Ok((writer, workflow));
+                if writer.run.state.definition == workflow.pinned().hash() {
+                    return Ok((writer, workflow));
+                }
             }
         }
         let run = self.load(id).await?;

@@ -102,6 +102,14 @@ impl Engine {
         }
     }
 
+    /// Waits until the run has more than `seq` events. It fails if the run is deleted.
+    pub async fn appended(&self, id: &RunId, seq: u64) -> Result<()> {
+        match self.store().watch(id, seq).await? {
+            head if head.seq < seq => Err(Error::UnknownRun(id.clone())),
+            _ => Ok(()),
+        }
+    }
+
     /// The run as it stood after event number `seq`.
     pub async fn load_at(&self, id: &RunId, seq: u64) -> Result<Run> {
         let history = self.history(id).await?;

@@ -11,12 +11,18 @@ use crate::{Engine, Error, Result};
 #[doc(hidden)]
 impl Engine {
     pub async fn registry(&self) -> Result<Registry> {
-        Ok(self.read_registry().await?.1)
+        let mut read = Default::default();
+        self.read_registry(&mut read).await?;
+        Ok(read.1)
     }
 
     /// Every event, with its number and hash.
     pub async fn registry_history(&self) -> Result<Vec<(Head, RegistryEntry)>> {
-        let (mut head, mut entries) = (Head::default(), Vec::new());
+        self.registry_after(Head::default()).await
+    }
+
+    async fn registry_after(&self, mut head: Head) -> Result<Vec<(Head, RegistryEntry)>> {
+        let mut entries = Vec::new();
         while let records = self.store().read(&RunId::of_registry(), head.seq).await?
             && !records.is_empty()
         {
@@ -34,13 +40,12 @@ impl Engine {
         Ok(entries)
     }
 
-    async fn read_registry(&self) -> Result<(Head, Registry)> {
-        let (mut last, mut registry) = (Head::default(), Registry::default());
-        for (head, entry) in self.registry_history().await? {
+    async fn read_registry(&self, (last, registry): &mut (Head, Registry)) -> Result<()> {
+        for (head, entry) in self.registry_after(*last).await? {
             registry.evolve(entry);
-            last = head;
+            *last = head;
         }
-        Ok((last, registry))
+        Ok(())
     }
 
     /// Adds texts that the registry's revisions name.
@@ -64,8 +69,10 @@ impl Engine {
             by,
             change,
         };
+        let mut read = self.local_runs.registry.lock().await;
         loop {
-            let (head, registry) = self.read_registry().await?;
+            self.read_registry(&mut read).await?;
+            let (head, registry) = (read.0, &read.1);
             if !registry.admits(&entry).map_err(Error::Registry)? {
                 return Ok(false);
             }

@@ -14,7 +14,7 @@ use super::listing::{listing_of, queue_entry};
 use super::relatives::Relative;
 use crate::{Engine, Error, Result, Run, Secrets, Workspace};
 
-/// The snapshot interval, which bounds how many events loading a run must apply. Most runs end sooner, and need no file for one.
+/// The snapshot interval. Loading a run applies the events since its last snapshot, and most runs end before they need one.
 const EVENTS_PER_SNAPSHOT: u64 = 1024;
 /// A large state is saved less often, so that snapshots add no more than this to the cost of an event.
 const SNAPSHOT_BYTES_PER_EVENT: u64 = 128;

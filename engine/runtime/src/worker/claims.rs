@@ -49,13 +49,19 @@ impl BackOff {
 }
 
 impl Shared {
+    /// Waits for a free slot, and takes half of the others too. The rest are for runs that are started meanwhile, which
+    /// then need not be queued.
+    async fn slots_for_claim(&self) -> Option<OwnedSemaphorePermit> {
+        let mut slots = self.slots.clone().acquire_owned().await.ok()?;
+        let half = u32::try_from(self.slots.available_permits() / 2).unwrap_or_default();
+        if let Ok(more) = self.slots.clone().try_acquire_many_owned(half) {
+            slots.merge(more);
+        }
+        Some(slots)
+    }
+
     pub(super) async fn claim_for_ever(self: Arc<Self>) {
-        while let Ok(mut slots) = self.slots.clone().acquire_owned().await {
-            // The other half is for runs that are started meanwhile, which then need not be queued.
-            let half = u32::try_from(self.slots.available_permits() / 2).unwrap_or_default();
-            if let Ok(more) = self.slots.clone().try_acquire_many_owned(half) {
-                slots.merge(more);
-            }
+        while let Some(slots) = self.slots_for_claim().await {
             if let Err(error) = self.claim_and_wait(slots).await {
                 tracing::warn!(%error, "no runs could be claimed");
                 sleep(AFTER_STORE_ERROR).await;
@@ -115,17 +121,18 @@ impl Shared {
     async fn claim_stalled(self: &Arc<Self>, tried: &mut HashMap<RunId, (Head, Instant)>) -> Result<()> {
         let store = self.engine.store();
         let change = self.changes.notified();
-        while let Ok(slot) = self.slots.clone().acquire_owned().await {
-            let mut request = ClaimRequest::new(
-                self.queues().iter().map(|queue| stalled_in(queue)).collect(),
-                self.engine.now(),
-                1,
-            );
-            let recent = tried.iter().filter(|(_, (_, until))| *until > Instant::now());
-            request.except = recent.map(|(run, _)| run.clone()).collect();
-            let mut claim = store.claim(request).await?;
-            let Some((id, lease)) = claim.runs.pop() else {
-                drop(slot);
+        let began = Instant::now();
+        let queues = self.queues().iter().map(|queue| stalled_in(queue)).collect();
+        let mut request = ClaimRequest::new(queues, self.engine.now(), 1);
+        let recent = tried.iter().filter(|(_, (_, until))| *until > began);
+        request.except = recent.map(|(run, _)| run.clone()).collect();
+        while let Some(mut slots) = self.slots_for_claim().await {
+            request.most = slots.num_permits();
+            let claim = store.claim(request.clone()).await?;
+            if claim.runs.is_empty() {
+                drop(slots);
+                // This pass has not met the others, so they are no longer stalled.
+                tried.retain(|_, (_, until)| *until > began);
                 tokio::select! {
                     biased;
                     changed = store.watch_queues(claim.version) => changed?,
@@ -133,16 +140,19 @@ impl Shared {
                     Some(()) = OptionFuture::from(claim.poll_after.map(sleep)) => {}
                 }
                 break;
-            };
-            let head = store.head(&id).await?;
-            let before = tried.insert(id.clone(), (head, Instant::now() + STALLED_BACK_OFF));
-            if before.is_none_or(|(before, _)| before != head) {
-                let engine = self.engine.clone();
-                self.spawn(
-                    id.clone(),
-                    slot,
-                    async move { engine.driver_with(&id, lease).await },
-                );
+            }
+            for ((id, lease), slot) in claim.runs.into_iter().zip(std::iter::from_fn(|| slots.split(1))) {
+                request.except.push(id.clone());
+                let head = store.head(&id).await?;
+                let before = tried.insert(id.clone(), (head, Instant::now() + STALLED_BACK_OFF));
+                if before.is_none_or(|(before, _)| before != head) {
+                    let engine = self.engine.clone();
+                    self.spawn(
+                        id.clone(),
+                        slot,
+                        async move { engine.driver_with(&id, lease).await },
+                    );
+                }
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ mod schedule;
 mod start;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -35,7 +35,7 @@ use crate::function::Returned;
 use crate::log::listing::stalled_in;
 use crate::{
     BoxError, CancellationToken, Context, Driver, Engine, Error, Executor, Fault, NoWorkspace, Result, Run,
-    Workspace, function,
+    Workspace, function, locked,
 };
 
 const DEFAULT_CAPACITY: u16 = 128;
@@ -79,10 +79,6 @@ struct Shared {
     changes: Notify,
     drain: CancellationToken,
     abandon: CancellationToken,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Worker {

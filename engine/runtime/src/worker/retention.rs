@@ -70,6 +70,9 @@ impl Shared {
             Err(Error::UnknownRun(_)) => return Ok(()),
             history => history?,
         };
+        // A run that stays must keep its children.
+        let run = self.engine.run(id.as_str())?;
+        run.check_deletable().await?;
         for entry in history {
             if let Fact::Observed(Observation::TaskAsked {
                 work: Work::Child { run, .. },
@@ -79,6 +82,6 @@ impl Shared {
                 Box::pin(self.delete_family(&run)).await?;
             }
         }
-        self.engine.run(id.as_str())?.delete().await
+        run.delete().await
     }
 }

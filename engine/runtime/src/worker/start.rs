@@ -229,7 +229,7 @@ impl Engine {
         }
     }
 
-    /// Whether the existing run was started with the same request. Reads only the first event, since the
+    /// Whether the existing run was started with the same request. Decodes only the first event, since the
     /// state may be large.
     async fn was_started_as(&self, new: &NewRun) -> Result<bool> {
         let first = self

@@ -25,7 +25,7 @@ macro_rules! conformance_tests {
             an_unknown_run_is_empty events_come_back_in_order_and_chained a_stale_commit_changes_nothing
             a_repeated_commit_is_harmless one_of_many_racing_commits_wins many_runs_append_at_once
             blobs_belong_to_their_run a_snapshot_names_its_head runs_are_listed_by_last_append
-            a_watcher_wakes_on_append a_run_has_one_driver a_former_driver_cannot_append
+            a_watcher_wakes_on_append_and_on_delete a_run_has_one_driver a_former_driver_cannot_append
             a_deleted_run_is_gone_and_its_id_is_free a_key_finds_the_latest_event_of_a_living_run
             due_runs_are_claimed_once_and_in_order a_queue_entry_lasts_until_the_next_commit a_new_queue_entry_wakes_a_worker
             listings_are_searched_in_pages a_queues_occupancy_follows_its_listings one_of_many_commits_that_expect_a_key_wins
@@ -266,7 +266,7 @@ pub async fn runs_are_listed_by_last_append((writer, reader): Pair) {
     assert_eq!(reader.latest().await, Ok(Some(id("a"))));
 }
 
-pub async fn a_watcher_wakes_on_append((writer, watcher): Pair) {
+pub async fn a_watcher_wakes_on_append_and_on_delete((writer, watcher): Pair) {
     let run = id("watched");
     let head = writer
         .append(commit(&run, Head::default(), &["a"]))
@@ -285,6 +285,12 @@ pub async fn a_watcher_wakes_on_append((writer, watcher): Pair) {
     );
     let head = writer.append(commit(&run, head, &["b"])).await.unwrap();
     assert_eq!(watching.await, Ok(head));
+
+    let mut watching = watcher.watch(&run, 2);
+    let early = tokio::time::timeout(Duration::from_millis(50), &mut watching).await;
+    assert!(early.is_err());
+    writer.delete(&run).await.unwrap();
+    assert_eq!(watching.await, Ok(Head::default()));
 }
 
 pub async fn a_run_has_one_driver((first, second): Pair) {

@@ -2,8 +2,8 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// An exclusive file lock. The file holds a note that tells other processes who has the lock. Child processes
@@ -14,20 +14,24 @@ pub struct ProcessLock(File);
 impl ProcessLock {
     /// Takes the lock, or returns its holder's note.
     pub fn take(path: &Path, note: &str) -> io::Result<Result<Self, String>> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)?;
         // Retry: `holder` takes the lock shared for an instant, which must not be mistaken for a real holder.
         for _ in 0..1000 {
+            let file = File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path)?;
             // If a shared lock succeeds, any note is from a dead process. Clear it so that it is not mistaken
             // for ours.
             if acquired(file.try_lock_shared())? {
                 file.set_len(0).and_then(|()| file.unlock())?;
             }
             if acquired(file.try_lock())? {
+                // Its last holder may have removed the file since it was opened.
+                if !is_at(&file, path) {
+                    continue;
+                }
                 // The note is best effort: the lock must also work on a full disk.
                 let _ = file.write_all_at(note.as_bytes(), 0);
                 return Ok(Ok(Self(file)));
@@ -68,6 +72,23 @@ impl Drop for ProcessLock {
         let _ = self.0.set_len(0);
         let _ = self.0.unlock();
     }
+}
+
+/// A lock whose file is removed with it.
+pub(super) struct TemporaryLock(pub(super) ProcessLock, pub(super) PathBuf);
+
+impl Drop for TemporaryLock {
+    fn drop(&mut self) {
+        let Self(ProcessLock(file), path) = self;
+        if is_at(file, path) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let both = file.metadata().ok().zip(path.metadata().ok());
+    both.is_some_and(|(own, found)| (own.dev(), own.ino()) == (found.dev(), found.ino()))
 }
 
 fn acquired(attempt: std::result::Result<(), TryLockError>) -> io::Result<bool> {

@@ -28,6 +28,7 @@ use async_trait::async_trait;
 use folder::Folder;
 use gatefold_core::{Hash, Occupancy, RunId, Time};
 pub use lock::ProcessLock;
+use lock::TemporaryLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -244,7 +245,7 @@ impl Store for LocalStore {
             return self.leases.grant(run, ());
         };
         match ProcessLock::take(&path, &std::process::id().to_string()).at(&path)? {
-            Ok(lock) => self.leases.grant(run, lock),
+            Ok(lock) => self.leases.grant(run, TemporaryLock(lock, path)),
             Err(note) => Err(StoreError::Leased {
                 run: run.clone(),
                 holder: Holder::local(note.parse().ok()),

@@ -220,7 +220,7 @@ impl Store for PostgresStore {
         loop {
             let appended = listener.runs.notified(run);
             match self.head(run).await? {
-                head if head.seq > after => return Ok(head),
+                head if head.seq != after => return Ok(head),
                 _ => appended.await,
             }
         }

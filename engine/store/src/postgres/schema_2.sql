@@ -100,4 +100,5 @@ BEGIN
     DELETE FROM gatefold.listings WHERE id = run_id;
     DELETE FROM gatefold.keys WHERE run = gone;
     DELETE FROM gatefold.runs WHERE number = gone AND holder IS NULL;
+    PERFORM pg_notify('gatefold_runs', run_id);
 END $$;

@@ -20,7 +20,7 @@ use crate::views::status::StatusView;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A delay at least this long is worth a notice.
 const LONG_DELAY: Duration = Duration::from_secs(10 * 60);
-/// This many delays in a row add up to that. They stay shorter while a role's agents are tried in turn.
+/// So are this many delays in a row. They stay short while a role's agents are tried in turn.
 const MANY_DELAYS: u32 = 8;
 /// A longer delay ends at a time that the provider has named.
 const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);

@@ -116,29 +116,40 @@ struct Fold<'h> {
     left: Option<&'h Address>,
 }
 
-pub(super) fn view(history: &[Entry], page: u64) -> Content {
-    let before = page.saturating_mul(PAGE_EVENTS);
-    let (mut fold, mut changes) = (
-        Fold {
-            first: before,
-            ..Fold::default()
-        },
-        CallChanges::default(),
-    );
-    for entry in history
-        .iter()
-        .take_while(|entry| entry.head.seq <= before.saturating_add(PAGE_EVENTS))
-    {
-        let (seq, fact) = (entry.head.seq, &entry.event.fact);
-        fold.add(seq, fact);
-        fold.view.changes.extend(
-            changes
-                .after(fact)
-                .filter(|_| seq > before)
-                .map(|call| (seq, call.trees)),
-        );
+/// Makes the views of pages in ascending order, folding each event once.
+pub(super) struct Pages<'h> {
+    rest: &'h [Entry],
+    fold: Fold<'h>,
+    changes: CallChanges<'h>,
+}
+
+impl<'h> Pages<'h> {
+    pub(super) fn of(history: &'h [Entry]) -> Self {
+        Self {
+            rest: history,
+            fold: Fold::default(),
+            changes: CallChanges::default(),
+        }
     }
-    Content::new(&fold.view, fold.view.changes.values().cloned().map(View::Files))
+
+    pub(super) fn view(&mut self, page: u64) -> Content {
+        let (before, fold) = (page.saturating_mul(PAGE_EVENTS), &mut self.fold);
+        fold.first = before;
+        fold.view.changes.clear();
+        for badges in fold.view.phases.values_mut() {
+            badges.drain(..badges.len().saturating_sub(1));
+        }
+        while let [entry, rest @ ..] = self.rest
+            && entry.head.seq <= before.saturating_add(PAGE_EVENTS)
+        {
+            self.rest = rest;
+            let (seq, fact) = (entry.head.seq, &entry.event.fact);
+            fold.add(seq, fact);
+            let change = self.changes.after(fact).filter(|_| seq > before);
+            fold.view.changes.extend(change.map(|call| (seq, call.trees)));
+        }
+        Content::new(&fold.view, fold.view.changes.values().cloned().map(View::Files))
+    }
 }
 
 impl<'h> Fold<'h> {

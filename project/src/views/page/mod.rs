@@ -144,6 +144,16 @@ impl Views {
             .links;
         open.push(View::Run);
         let (mut seen, mut all) = (BTreeSet::new(), Vec::new());
+        let record = views.record(project, id).await?;
+        let mut pages = diagram::Pages::of(&record.history);
+        for page in 0..record.run.head.seq.div_ceil(events::PAGE_EVENTS) {
+            let content = pages.view(page);
+            open.extend(content.links);
+            seen.insert(View::Diagram(page));
+            all.push((View::Diagram(page), Ok(content.json)));
+        }
+        drop(pages);
+        drop(record);
         while let Some(view) = open.pop() {
             if seen.insert(view.clone()) {
                 let content = views.content(project, id, &view, Reader::Anybody).await;
@@ -172,7 +182,7 @@ impl Views {
                 Content::new(off_thread(move || patch.lines(file, page)).await?, [])
             }
             View::Events(page) => events::view(project, id, *page).await?,
-            View::Diagram(page) => diagram::view(&record().await?.history, *page),
+            View::Diagram(page) => diagram::Pages::of(&record().await?.history).view(*page),
             View::Text(hash) => Content::new(printable(&project.text(id, *hash).await?), []),
             View::Source(hash) => Content::new(project.text(id, *hash).await?, []),
             View::Markdown(hash) => {

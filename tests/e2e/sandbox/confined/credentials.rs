@@ -87,6 +87,7 @@ fn an_agent_gets_no_credentials_of_the_application(machine: Machine) {
     let of_agent = [
         "-env | grep -e up-0001 -e up-0002",
         "+env | grep up-0003 && env | grep up-0004",
+        "+: $OLD_STRIPE_SECRET_KEY $DATABASE_URL_FILE",
     ];
     project
         .tries(AGENT, WORKTREE, &of_agent)

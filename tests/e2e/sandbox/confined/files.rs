@@ -10,6 +10,7 @@ on_each_machine! {
     a_once_command_has_the_users_files_but_not_the_store
     a_check_in_a_worktree_cannot_use_the_checkouts_code
     worktree_setup_is_confined
+    a_name_that_is_not_utf_8_stops_no_check
     a_check_in_a_worktree_finds_no_ignored_file_of_the_checkouts_unless_it_is_linked
     a_task_of_a_backlog_writes_only_its_own_worktree
     gatefold_runs_no_code_of_a_call_outside_the_sandbox
@@ -414,4 +415,12 @@ fn an_ignored_file_that_is_too_large_to_copy_cannot_be_written() {
         .says("too large to keep a copy of");
     project.settings(&format!("allow.write = [{:?}]", project.root.join("many")));
     project.tries(COMMAND, &[], &["-echo x >data/big", "+rm many/7"]);
+}
+
+fn a_name_that_is_not_utf_8_stops_no_check(machine: Machine) {
+    let project = machine.project();
+    project.shell(
+        r#"name=$(printf 'caf\351'); touch "$name.json"; echo '*.d' >.gitignore; git add .; git commit -qm more; mkdir -p "$name.d/bin"; touch "$name.d/bin/x""#,
+    );
+    project.tries(COMMAND, WORKTREE, &["+ls caf*"]).exits(0);
 }

@@ -271,9 +271,11 @@ impl<'a> Machine<'a> {
             deciding = counted().next();
         }
         let name = deciding.map_or(here.phase.passing[0].clone(), |outcome| outcome.name.clone());
-        // A part with a worktree has judged other files than these.
+        // A part with a worktree has judged other files than these. The event counts every nested mode, as stored ones do.
         let mut judged = outcomes()
-            .filter(|outcome| outcome.judges_files() && !here.phase.worktree)
+            .filter(|outcome| {
+                (outcome.judges_files() || outcome.cause == Cause::UnjudgedMode) && !here.phase.worktree
+            })
             .map(|outcome| &outcome.tree);
         let (cause, tree) = match judged.next() {
             Some(first) => {

@@ -1,5 +1,5 @@
-//! Protected files. A run may change them and go on working. But it cannot commit, make a `once` call or end until a
-//! person has approved those changes.
+//! Protected files. A run may change them and go on working. But it cannot commit, make a `once` or `as_user` call
+//! or end until a person has approved those changes.
 
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::Target;

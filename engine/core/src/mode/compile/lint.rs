@@ -155,14 +155,15 @@ pub(in crate::mode) fn check_vetoes(definition: &Definition) -> Result<(), Probl
 pub(in crate::mode) fn check_conditions(definition: &Definition, workflow: &Workflow) -> Result<(), Problem> {
     each_phase(definition, |key, _, phase| {
         for (name, value) in outcomes_compared(phase.when.as_deref().unwrap_or_default()) {
-            let Some(read) = workflow.mode(key).and_then(|mode| mode.phase(&name)) else {
+            let Some((mode, read)) = workflow
+                .mode(key)
+                .and_then(|mode| Some((mode, mode.phase(&name)?)))
+            else {
                 continue;
             };
-            let own = read
-                .routes
-                .keys()
-                .chain(&read.passing)
-                .chain(&read.item_passing)
+            let with_branches = mode.branches(read).chain([read]);
+            let own = with_branches
+                .flat_map(|read| read.routes.keys().chain(&read.passing).chain(&read.item_passing))
                 .map(String::as_str);
             let known = BTreeSet::from_iter(own.chain([outcome::ERROR, outcome::SKIPPED]));
             if !value.is_empty() && !known.contains(&*value) {

@@ -147,7 +147,7 @@ impl<'a> Compiler<'a> {
             .chain(&spec.secrets)
             .cloned()
             .collect();
-        let mut mode = Mode {
+        let mode = Mode {
             key: key.to_owned(),
             description,
             inputs,
@@ -164,7 +164,6 @@ impl<'a> Compiler<'a> {
             first,
             reliance: Reliance::default(),
         };
-        mode.reliance = Reliance::of(&mode);
         for (name, default) in spec
             .inputs
             .iter()

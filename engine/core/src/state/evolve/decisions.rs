@@ -49,7 +49,8 @@ impl State {
             Decision::TaskEnded { at } => self.end_task(at),
             Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => {
-                self.scopes.remove(at);
+                let is_unjudged = self.scopes.remove(at).is_some_and(|scope| !scope.has_judged);
+                self.visit(at, |visit| visit.is_mode_unjudged = is_unjudged);
             }
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => {

@@ -62,3 +62,15 @@ fn a_copy_that_fails_does_not_hold_up_the_objection_of_another() {
         .reply("S: clean")
         .is("error at review[2]");
 }
+
+#[test]
+fn a_veto_also_reads_the_reply_that_a_repair_completes() {
+    let review = r#"{ name = "review", agent = "r", tools = "read", prompt = "S", on = { blocking = "end:blocked" },
+        gate = { marker = "S", pass = "clean", others = ["blocking"], veto = "'CRITICAL' in phases.review.text" } },
+        { name = "publish", run = "x" }"#;
+    for (first, is_published) in [("CRITICAL: an injection", false), ("Looks fine.", true)] {
+        let mut run = Scenario::new(review);
+        run.reply(first).reply("S: clean");
+        assert_eq!(run.state.outcome.is_none(), is_published, "{first}");
+    }
+}

@@ -1,6 +1,6 @@
 //! The channel to the storage thread.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -13,9 +13,10 @@ use super::protocol::{Reply, Request};
 use super::worker::Job;
 use crate::{Result, StoreError};
 
-/// Waking a thread costs a good part of a quick sync. So a commit that is alone polls for its reply for this long, unless
-/// the commit before it took longer.
+/// Waking a thread costs a good part of a quick sync. So a commit that is alone polls for its reply, for this long at most.
 const POLL_TIME: Duration = Duration::from_micros(500);
+/// It polls only after this many commits that took less. So a slow disk or a busy machine wastes little.
+const QUICK_IN_A_ROW: u64 = 32;
 
 /// Sends requests to the storage thread, which exits once every handle is dropped.
 #[derive(Clone)]
@@ -28,7 +29,7 @@ pub(in crate::local) struct StorageHandle {
 struct Commits {
     /// Each commit that awaits its reply has a clone.
     waiting: Arc<()>,
-    was_quick: AtomicBool,
+    quick_in_a_row: AtomicU64,
 }
 
 impl StorageHandle {
@@ -55,16 +56,15 @@ impl StorageHandle {
 impl Commits {
     async fn wait_for<T>(&self, reply: oneshot::Receiver<T>) -> std::result::Result<T, RecvError> {
         let (waiting, began) = (self.waiting.clone(), Instant::now());
-        let is_worth_polling = || {
-            Arc::strong_count(&waiting) == 2 && self.was_quick.load(Relaxed) && began.elapsed() < POLL_TIME
-        };
-        while reply.is_empty() && is_worth_polling() {
-            // Other threads and other tasks both get their turn.
-            thread::yield_now();
+        let quick = self.quick_in_a_row.load(Relaxed);
+        let is_alone = || Arc::strong_count(&waiting) == 2;
+        while quick >= QUICK_IN_A_ROW && is_alone() && reply.is_empty() && began.elapsed() < POLL_TIME {
             tokio::task::yield_now().await;
         }
         let reply = reply.await;
-        self.was_quick.store(began.elapsed() < POLL_TIME, Relaxed);
+        let is_quick = began.elapsed() < POLL_TIME;
+        self.quick_in_a_row
+            .store(if is_quick { quick + 1 } else { 0 }, Relaxed);
         reply
     }
 }

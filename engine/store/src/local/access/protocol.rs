@@ -19,7 +19,7 @@ pub(in crate::local) enum Request {
     Snapshot(RunId),
     List,
     Head(RunId),
-    /// Answered once the run has more events than this.
+    /// Answered once the run has another number of events than this.
     Watch(RunId, u64),
     Delete(RunId),
     Compact,

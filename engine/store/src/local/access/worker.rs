@@ -46,7 +46,7 @@ impl Worker {
                     continue;
                 }
                 Request::Watch(run, after) => match self.storage.head(run) {
-                    Ok(head) if head.seq <= *after => {
+                    Ok(head) if head.seq == *after => {
                         self.add_watcher(run, *after, replier);
                         continue;
                     }
@@ -65,7 +65,12 @@ impl Worker {
                 }
                 Request::Blobs(run, hashes) => self.storage.blobs(run, hashes).map(Reply::Blobs),
                 Request::Snapshot(run) => self.storage.snapshot(run).map(Reply::Snapshot),
-                Request::Delete(run) => self.storage.delete(run).map(Reply::Deleted),
+                Request::Delete(run) => {
+                    let deleted = self.storage.delete(run);
+                    deleted
+                        .map(|()| self.wake(run, Head::default()))
+                        .map(Reply::Deleted)
+                }
                 Request::Compact => self.storage.compact().map(Reply::Freed),
                 Request::Find(key) => self.storage.find(*key).map(Reply::Found),
                 Request::Search(search) => self
@@ -128,7 +133,7 @@ impl Worker {
 
     fn wake(&mut self, run: &RunId, head: Head) {
         for (after, watcher) in self.watchers.remove(run).into_iter().flatten() {
-            if head.seq > after {
+            if head.seq != after {
                 let _ = watcher.send(Ok(Reply::Head(head)));
             } else {
                 self.add_watcher(run, after, watcher);
