@@ -212,7 +212,7 @@ impl Snapshots {
         fs::read_to_string(self.notes().join(name)).ok()
     }
 
-    pub(super) fn set_note(&self, name: &str, value: &str) -> Result<()> {
+    pub(crate) fn set_note(&self, name: &str, value: &str) -> Result<()> {
         if self.note(name).as_deref() == Some(value) {
             Ok(())
         } else {

@@ -10,6 +10,8 @@ use super::RunWorkspace;
 use crate::error::Result;
 use crate::{Candidate, SnapshotPack};
 
+const EARLIER_RUNS: &str = "earlier-runs";
+
 impl RunWorkspace {
     /// Has the run's worktree begin at this commit, with nothing of the user's checkout.
     pub fn begin_at(&self, commit: &str) -> Result<()> {
@@ -71,6 +73,15 @@ impl RunWorkspace {
     /// Copies those of `trees` that another run has.
     pub fn borrow_trees(&self, other: &Self, trees: &[String]) -> Result<()> {
         self.snapshots()?.borrow_trees(&other.snapshots, trees)
+    }
+
+    /// What was last given to [`Self::note_earlier_runs`].
+    pub fn earlier_runs(&self) -> Option<String> {
+        std::fs::read_to_string(self.snapshots.join(EARLIER_RUNS)).ok()
+    }
+
+    pub fn note_earlier_runs(&self, runs: &str) -> Result<()> {
+        self.snapshots()?.set_note(EARLIER_RUNS, runs)
     }
 
     pub fn pack_trees(&self, trees: &BTreeSet<String>) -> Result<SnapshotPack> {

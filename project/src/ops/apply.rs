@@ -1,7 +1,5 @@
 //! Bringing a run's change into the user's files.
 
-use std::collections::BTreeSet;
-
 use gatefold::internal::Run;
 use gatefold_adapters::{Change, Merge, TrashFolder};
 use gatefold_core::{Apply, Observation, RunEnd, RunId, Stage, Texts};
@@ -60,7 +58,7 @@ pub async fn apply(
     let config = &RunConfig::of(project, run).await?;
     let _checkout_lock = config.checkout(project)?.reserve_for(id)?;
     let files = &RunFiles::of(project, config, run)?;
-    let last = last_apply(project, config, run).await?;
+    let last = super::earlier_runs::last_apply(&project.at(config.checkout(project)?), run).await?;
     let applied = Applied {
         has_worktree: config.worktree,
         ..Applied::default()
@@ -78,27 +76,6 @@ pub async fn apply(
     };
     applier.apply().await?;
     Ok(applier.applied)
-}
-
-/// The run's last apply, or else that of the nearest run whose change it includes. That may have come after the run began.
-async fn last_apply(project: &Project, config: &RunConfig, run: &Run) -> Result<Option<Apply>> {
-    let (mut nearest, mut seen) = (run.clone(), BTreeSet::new());
-    while let Some(follows) = nearest.state.delivery.follows.as_ref().filter(|follows| follows.base.is_some())
-        // A run has a copy of the last apply before it began, in case the earlier run is deleted.
-        && nearest.state.last_apply() == follows.applied.as_ref()
-        && seen.insert(follows.run.clone())
-        && let Some(earlier) = super::follow_up::earlier_run(project, &nearest).await
-    {
-        nearest = earlier;
-    }
-    let last = nearest.state.last_apply().cloned();
-    if let Some(last) = last.as_ref().filter(|_| nearest.id != run.id) {
-        let trees = [&last.of, &last.before, &last.after].map(String::clone);
-        config
-            .checkout_workspace(project, &run.id)?
-            .borrow_trees(&config.checkout_workspace(project, &nearest.id)?, &trees)?;
-    }
-    Ok(last)
 }
 
 struct Applier<'a> {

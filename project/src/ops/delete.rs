@@ -38,6 +38,7 @@ pub async fn delete(project: &Project, _: &Person, id: &RunId, force: bool) -> R
             if config.worktree {
                 check_worktree(project, &config, &run, force)?;
             }
+            super::earlier_runs::hand_on_apply(&project.at(checkout.clone()), &run).await?;
             known = Some((config, run));
         }
     }

@@ -152,7 +152,7 @@ pub async fn share(
             repository.push_record(remote, &trees, &record).map_err(failed)?;
             shared.push(run.id.clone());
         }
-        let earlier = super::follow_up::earlier_run(project, &run).await;
+        let earlier = super::earlier_runs::followed_by(project, &run).await;
         next = earlier.filter(|earlier| !shared.contains(&earlier.id));
     }
     Ok(shared)

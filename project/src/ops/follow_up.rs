@@ -124,6 +124,9 @@ pub async fn follow_up(
         }
         (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
+    if follows.base.is_some() {
+        super::earlier_runs::note(project, earlier, &id)?;
+    }
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;
     match old.saved_environment(project, &earlier.id)? {
@@ -158,21 +161,6 @@ pub async fn follow_up(
         checkout_lock,
         shown_up_to: Run::unread(id),
     })
-}
-
-/// The run that `run` follows, unless that has been deleted.
-pub(super) async fn earlier_run(project: &Project, run: &Run) -> Option<Run> {
-    let earlier = project
-        .engine
-        .load(&run.state.delivery.follows.as_ref()?.run)
-        .await
-        .ok()?;
-    earlier
-        .state
-        .delivery
-        .follow_ups
-        .contains(&run.id)
-        .then_some(earlier)
 }
 
 fn configure(

@@ -9,6 +9,7 @@ pub mod credentials;
 pub mod delete;
 pub mod doctor;
 pub mod drive;
+mod earlier_runs;
 pub mod export;
 pub mod follow_up;
 pub mod items;

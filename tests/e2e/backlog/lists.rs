@@ -33,6 +33,8 @@ fn a_checklist_is_read_as_people_write_it() {
         json!([{ "id": "1", "goal": "One", "after": [] }, { "id": "2", "goal": "Two", "after": ["1"] }]);
     let mut shared_brackets = plain.clone();
     shared_brackets[1]["goal"] = "Two (big, after 1; see #12)".into();
+    let mut with_open_fence = plain.clone();
+    with_open_fence[0]["goal"] = "One\n  ```".into();
     let code = "Use\n  ```go\n  []string{}\n  ```";
     let with_code = json!([{ "id": "1", "goal": code, "after": [] }]);
     let saved = format!("\u{feff}\r\n{}", CHECKLIST.replace('\n', "\r\n"));
@@ -40,6 +42,7 @@ fn a_checklist_is_read_as_people_write_it() {
         (CHECKLIST, &expected),
         (&saved, &expected),
         (&format!("- [ ] {code}"), &with_code),
+        ("-[ ] One\n  ```\n-[ ] Two (after 1)", &with_open_fence),
         ("1. One\n2. Two (after 1)", &plain),
         (
             "- [  ] One\n- [\u{a0}] Two\n  Depends on 1\n- [ ] ~~Three~~",

@@ -228,3 +228,21 @@ fn the_summary_of_a_long_chain_has_the_first_goal() {
     }
     project.gatefold("summary r12").exits(0).says("the first goal");
 }
+
+#[test]
+fn an_apply_still_counts_once_its_run_is_deleted() {
+    for steps in [["apply r", "delete r"], ["delete second", "apply r"]] {
+        let (project, mode) = scripted();
+        project
+            .with_goal("touch f", &format!("run {mode} g --id=r --worktree"))
+            .exits(0);
+        project.with_goal("touch g", "continue r g --id=second").exits(0);
+        project.with_goal("rm f", "continue second g --id=third").exits(0);
+        for step in steps {
+            project.gatefold(step).exits(0);
+        }
+        project.gatefold("delete r");
+        project.gatefold("apply third").exits(0);
+        assert_eq!(project.shell("ls"), "README\ng\n", "{steps:?}");
+    }
+}

@@ -79,28 +79,25 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
     }
 }
 
-/// Leaves fenced code as it is.
+/// Leaves fenced code as it is. A fence ends with its item, so it is looked for once all boxes are mended.
 fn with_plain_boxes(text: &str) -> String {
-    let events = Parser::new(text).into_offset_iter();
+    let mended = String::from_iter(text.lines().map(|line| with_plain_box(line) + "\n"));
+    let events = Parser::new(&mended).into_offset_iter();
     let is_fenced = |event: &Event| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
     let mut code = events
         .filter(|(event, _)| is_fenced(event))
         .map(|(_, place)| place)
         .peekable();
-    let (mut mended, mut start) = (String::new(), 0);
-    for line in text.split_inclusive('\n') {
-        while code.next_if(|place| place.end <= start).is_some() {}
-        let is_code = code.peek().is_some_and(|place| place.contains(&start));
-        start += line.len();
-        let line = line.trim_end_matches(['\r', '\n']);
-        mended += &if is_code {
-            line.to_owned()
-        } else {
-            with_plain_box(line)
-        };
-        mended.push('\n');
+    let (mut kept, mut start) = (String::new(), 0);
+    for (written, line) in text.lines().zip(mended.split_terminator('\n')) {
+        let first_word = start + line.len() - line.trim_start().len();
+        while code.next_if(|place| place.end <= first_word).is_some() {}
+        let is_code = code.peek().is_some_and(|place| place.contains(&first_word));
+        kept += if is_code { written } else { line };
+        kept.push('\n');
+        start += line.len() + 1;
     }
-    mended
+    kept
 }
 
 /// Mends `-[ ]`, `- []` and a box without a bullet, which Markdown would take for the rest of the task above. A task

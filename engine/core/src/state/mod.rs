@@ -44,7 +44,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 22;
+const SNAPSHOT_LAYOUT: u32 = 23;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -290,6 +290,8 @@ pub struct Visit {
     pub(crate) redoes: Option<u64>,
     /// Its nested mode has ended without a verdict on the files.
     pub(crate) is_mode_unjudged: bool,
+    /// The tree that its nested mode had last judged when it ended.
+    pub(crate) judged_by_mode: Option<Tree>,
     /// An attempt of this visit began, and may have changed files.
     pub has_run: bool,
     /// The outcome of this visit, as opposed to an earlier visit of the phase.

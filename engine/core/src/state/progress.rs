@@ -70,8 +70,15 @@ impl State {
     }
 
     pub(super) fn reach(&mut self, at: &Address, outcome: &Outcome) {
+        // Version 1 of the rules could name a later tree than the nested mode had judged.
+        let visit = self
+            .visits
+            .get(at)
+            .filter(|_| outcome.cause == Cause::NestedMode && outcome.tree.is_some());
+        let judged = visit.and_then(|visit| visit.judged_by_mode.as_ref());
         let outcome = &Outcome {
             cause: self.cause_of(at, outcome),
+            tree: judged.or(outcome.tree.as_ref()).cloned(),
             ..outcome.clone()
         };
         self.end_visit(at, outcome);

@@ -49,8 +49,12 @@ impl State {
             Decision::TaskEnded { at } => self.end_task(at),
             Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => {
-                let is_unjudged = self.scopes.remove(at).is_some_and(|scope| !scope.has_judged);
-                self.visit(at, |visit| visit.is_mode_unjudged = is_unjudged);
+                if let Some(scope) = self.scopes.remove(at) {
+                    self.visit(at, |visit| {
+                        visit.is_mode_unjudged = !scope.has_judged;
+                        visit.judged_by_mode = scope.tree.clone().filter(|_| scope.has_judged);
+                    });
+                }
             }
             Decision::PhaseEntered { at, origin, feedback } => self.enter(at, origin, *feedback),
             Decision::PhaseLeft { at } => {
