@@ -164,3 +164,13 @@ pub(crate) fn is_executable(file: &Path) -> bool {
     file.symlink_metadata()
         .is_ok_and(|about| about.mode() & 0o100 != 0)
 }
+
+/// A file's content, or a symlink's target.
+pub(crate) fn content(path: &Path) -> io::Result<Vec<u8>> {
+    let target = fs::read_link(path).map(|target| target.into_os_string().into_encoded_bytes());
+    target.or_else(|_| fs::read(path))
+}
+
+pub(crate) fn is_hidden(path: &Path) -> bool {
+    path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+}

@@ -88,8 +88,11 @@ fn describe(
     files: Vec<CollectedFile>,
     program: AgentProgram,
 ) -> Result<Revision, String> {
-    let as_text = |json: Value| json.as_str().map_or_else(|| json.to_string(), str::to_owned);
-    let mut json = |paths: &[&str]| manifest.take(paths).map(|json: Option<Value>| json.map(as_text));
+    let mut json = |paths: &[&str]| {
+        manifest
+            .take(paths)
+            .map(|json: Option<Value>| json.as_ref().map(gatefold_core::bare))
+    };
     let (accepts, returns, example) = (
         json(&["io.accepts"])?,
         json(&["io.returns"])?,

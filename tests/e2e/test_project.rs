@@ -355,3 +355,8 @@ fn write(path: &Path, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
 }
+
+/// How often a test with random kills is to kill Gatefold.
+pub(crate) fn wanted_kills() -> usize {
+    std::env::var("KILLS").map_or(40, |kills| kills.parse().unwrap())
+}

@@ -104,13 +104,20 @@ fn hear(transcript: &mut Transcript, line: &Value) -> Option<String> {
             transcript.finished = true;
         }
         ("turn.completed", _) => {
-            let cached_tokens = number(&line["usage"]["cached_input_tokens"]);
-            let input_tokens = number(&line["usage"]["input_tokens"]).saturating_sub(cached_tokens);
-            let output_tokens = number(&line["usage"]["output_tokens"]);
-            transcript.total = Some(Usage::tokens(input_tokens, cached_tokens, output_tokens));
+            transcript.total = Some(usage_of(&line["usage"]));
             transcript.finished = true;
         }
         _ => {}
     }
     None
+}
+
+/// Codex counts its cached tokens among the input.
+pub(crate) fn usage_of(usage: &Value) -> Usage {
+    let cached = number(&usage["cached_input_tokens"]);
+    Usage::tokens(
+        number(&usage["input_tokens"]).saturating_sub(cached),
+        cached,
+        number(&usage["output_tokens"]),
+    )
 }

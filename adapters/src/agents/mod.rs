@@ -2,7 +2,7 @@
 
 mod acp;
 mod claude;
-mod codex;
+pub(crate) mod codex;
 mod failure;
 mod gemini;
 mod pi;

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use gatefold_core::Usage;
 use serde_json::Value;
 
 use super::{Analyzer, Inference};
-use crate::json::{content_text, number, text};
+use crate::json::{content_text, text};
 
 pub(super) fn read(analyzer: &mut Analyzer, path: &Path, rows: &[Value]) {
     // A fork's or a subagent's transcript goes on with a copy of its parent's rows, so only the first describes it.
@@ -71,17 +70,12 @@ pub(super) fn read(analyzer: &mut Analyzer, path: &Path, rows: &[Value]) {
 }
 
 fn inference(identity: String, role: &str, model: Option<&str>, usage: &Value) -> Inference {
-    let cached = number(&usage["cached_input_tokens"]);
     Inference {
         identity: Some(identity),
         role: role.to_owned(),
         model: model.map(str::to_owned),
         requests: 1,
-        usage: Usage::tokens(
-            number(&usage["input_tokens"]).saturating_sub(cached),
-            cached,
-            number(&usage["output_tokens"]),
-        ),
+        usage: crate::agents::codex::usage_of(usage),
         ..Inference::default()
     }
 }

@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +14,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Snapshots;
 use crate::error::{AdapterError, At, Result};
+use crate::walk::content;
 
 /// New files, staged in a side folder and ready to be renamed into place. Staging first means that a full
 /// disk changes nothing.
@@ -239,15 +239,6 @@ fn remove_empty_folders(root: &Path, path: &Path) {
         .skip(1)
         .filter(|folder| !folder.as_os_str().is_empty());
     let _ = folders.try_for_each(|folder| fs::remove_dir(root.join(folder)));
-}
-
-/// A file's content, or a symlink's target.
-fn content(path: &Path) -> io::Result<Vec<u8>> {
-    if path.is_symlink() {
-        Ok(fs::read_link(path)?.into_os_string().into_vec())
-    } else {
-        fs::read(path)
-    }
 }
 
 fn hash_of(path: &Path) -> io::Result<Hash> {

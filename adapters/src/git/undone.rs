@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use gatefold::internal::UndoneEdits;
 use gatefold_core::Time;
@@ -157,7 +156,7 @@ impl Snapshots {
                     .flatten();
                 entries
                     .filter_map(|entry| entry.metadata().ok()?.created().ok())
-                    .any(|made| made >= UNIX_EPOCH + during.start().since(Time(0)))
+                    .any(|made| made >= (*during.start()).into())
             };
             paths.extend(
                 used.iter()

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    entries_below, files_below, has_manifest, has_packages, is_compiled, is_named_like_output,
+    entries_below, files_below, has_manifest, has_packages, is_compiled, is_hidden, is_named_like_output,
     is_only_for_tools,
 };
 
@@ -132,7 +132,6 @@ impl Snapshots {
 
     /// The source files that were written after `since`, and that the present `tree` lacks because git ignores them.
     pub(crate) fn ignored_sources(&self, tree: &str, since: SystemTime) -> Result<Vec<PathBuf>> {
-        let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let is_new = |entry: &DirEntry| {
             entry
                 .metadata()

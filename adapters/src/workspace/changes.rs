@@ -1,7 +1,6 @@
 //! What a run has changed: showing it, applying it and committing it.
 
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
 
 use gatefold::Workspace;
 use gatefold::internal::{Commit, CommitRequest};
@@ -48,8 +47,7 @@ impl RunWorkspace {
 
     /// The source files that have been written since then, and that no tree has because git ignores them.
     pub fn ignored_sources(&self, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
-        self.snapshots()?
-            .ignored_sources(tree, UNIX_EPOCH + since.since(Time(0)))
+        self.snapshots()?.ignored_sources(tree, since.into())
     }
 
     /// Writes the run's diff to a file, since an agent without write tools may be unable to run git. Other

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use gatefold_core::{Baseline, Time};
 
@@ -62,7 +62,7 @@ impl RunWorkspace {
         fs::create_dir_all(&calls).at(&calls)?;
         // While another call is at work, a change may be its doing, and the earlier version must stay.
         if fs::read_dir(&calls).at(&calls)?.next().is_none() {
-            let uncopied = self.refresh_kept_files(&folder, tree, UNIX_EPOCH + run_began.since(Time(0)))?;
+            let uncopied = self.refresh_kept_files(&folder, tree, run_began.into())?;
             fs::write(&list, path_list(uncopied)).at(&list)?;
         }
         let uncopied = Vec::from_iter(fields(&fs::read(&list).unwrap_or_default()).map(path_from));

@@ -6,6 +6,7 @@ use gatefold_core::{Limit, Limits, Revision, Texts};
 
 use super::tools::collected;
 use crate::RunWorkspace;
+use crate::walk::is_hidden;
 
 /// The hidden files that an agent does without.
 const NEVER_READ: [&str; 4] = [".gitignore", ".gitattributes", ".gitkeep", ".DS_Store"];
@@ -31,7 +32,6 @@ impl RunWorkspace {
             return Err("it must be a path inside the project, such as agents/weather".into());
         }
         let snapshots = self.snapshots()?;
-        let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let mut found = snapshots.files_under(tree, &folder)?;
         found.retain(|(path, _)| !NEVER_READ.iter().any(|name| path.ends_with(name)));
         // Leaving it out would install something other than what was tested.

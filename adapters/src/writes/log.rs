@@ -259,8 +259,7 @@ impl Concurrent {
 
 /// None if there is no such file.
 pub(super) fn hash_of(file: &Path) -> Option<Hash> {
-    let target = fs::read_link(file).map(|target| target.into_os_string().into_encoded_bytes());
-    Some(Hash::of(&target.or_else(|_| fs::read(file)).ok()?))
+    Some(Hash::of(&crate::walk::content(file).ok()?))
 }
 
 pub(super) fn append(log: &mut File, record: &Record) -> io::Result<()> {

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use gatefold_core::Time;
 use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
@@ -277,7 +277,7 @@ impl Recorder {
             .filter(fs::Metadata::is_file)
             .and_then(|about| about.modified().ok());
         let since = self.tracing.since.map_or(self.began, |since| {
-            UNIX_EPOCH + since.since(Time(0)) + Duration::from_millis(1)
+            SystemTime::from(since) + Duration::from_millis(1)
         });
         let is_saved = modified > Some(since) && self.saved_in_output < MOST_SAVED_IN_OUTPUT;
         self.saved_in_output += usize::from(is_saved);
@@ -303,7 +303,7 @@ impl Recorder {
                         .filter(fs::Metadata::is_file)
                         .and_then(|about| about.modified().ok());
                     changed > Some(since)
-                        && modified > Some(UNIX_EPOCH + since.since(Time(0)) + Duration::from_millis(1))
+                        && modified > Some(SystemTime::from(since) + Duration::from_millis(1))
                 };
                 if self.tracing.since.is_some_and(is_written) {
                     self.append(Record::Touched {

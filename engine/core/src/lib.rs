@@ -70,7 +70,7 @@ pub use values::address::Address;
 pub use values::ids::{AttemptId, InvalidId, RunId, WaitId};
 pub use values::input::{InputValue, Inputs, variable_name};
 pub use values::limits::{Limit, LimitExceeded, Limits};
-pub use values::text::{Hash, Text, Texts};
+pub use values::text::{Hash, Text, Texts, bare};
 pub use values::time::{Time, millis};
 pub use visit::items::{Item, item_of};
 pub use visit::{PartChange, changes_read, texts_for};

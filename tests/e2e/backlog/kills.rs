@@ -20,10 +20,7 @@ fn thirty_tasks_end_with_the_right_branch_under_random_kills() {
     let start = arguments(&[&tasks(&list)]);
     let start = Vec::from_iter(start.iter().map(String::as_str));
     let mut random = fastrand::Rng::with_seed(22);
-    let (mut kills, wanted) = (
-        0,
-        std::env::var("BACKLOG_KILLS").map_or(40, |kills| kills.parse().unwrap()),
-    );
+    let (mut kills, wanted) = (0, crate::test_project::wanted_kills());
     while kills < wanted {
         let project = project();
         for item in ["left", "right"] {

@@ -204,13 +204,17 @@ fn the_planner_reaches_a_promotion_and_cannot_go_around_its_gates() {
 }
 
 #[test]
-fn check_proves_the_promotion_inside_the_planner_and_finds_a_way_around_a_weakened_one() {
+fn check_proves_a_promotion_that_a_lead_spawns_and_finds_a_way_around_a_weakened_one() {
     let project = promotion("");
+    project.write(
+        "lead.toml",
+        "format = 1\nname = 'lead'\nphase = [{ name = 'go', delegate = 'boss' }]
+        role = [{ name = 'boss', spawns = ['promoter'] }, { name = 'promoter', mode = 'promotion', with.smoke = 'true' }]",
+    );
     project
-        .gatefold("check planner")
+        .gatefold("check ./lead.toml")
         .exits(0)
         .says("promotion: nothing is promoted without");
-    project.write("planner.toml", &project.gatefold("modes planner").stdout);
     let weakened = project
         .gatefold("modes promotion")
         .stdout
@@ -225,7 +229,7 @@ once"#,
         ),
     );
     project
-        .gatefold("check ./planner.toml")
+        .gatefold("check ./lead.toml")
         .exits(1)
         .says("although `smoke` has not passed");
 }

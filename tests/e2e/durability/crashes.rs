@@ -38,7 +38,7 @@ pub(crate) fn kill_at(
 }
 
 #[test]
-fn two_hundred_kills_change_no_result_and_repeat_no_call() {
+fn random_kills_change_no_result_and_repeat_no_call() {
     let start = [&TASK[..], &[CHECK]].concat();
     let result = |project: &TestProject| {
         (
@@ -55,7 +55,8 @@ fn two_hundred_kills_change_no_result_and_repeat_no_call() {
 
     let mut random = fastrand::Rng::with_seed(2);
     let (mut kills, mut while_opening, mut adopted) = (0, 0, 0);
-    while kills < 200 || while_opening < 20 {
+    let wanted = wanted_kills();
+    while kills < wanted || while_opening < wanted / 10 || adopted < wanted / 10 {
         let project = TestProject::new();
         let mut has_begun = false;
         loop {
@@ -77,16 +78,16 @@ fn two_hundred_kills_change_no_result_and_repeat_no_call() {
         assert_eq!(result(&project), expected, "after {kills} kills");
         assert_eq!(project.status()["status"], "completed");
         project.gatefold("verify r").exits(0);
+        assert!(
+            kills < 10 * wanted,
+            "only {adopted} of {kills} kills came during a call"
+        );
         adopted += project
             .events("call_ended")
             .iter()
             .filter(|event| event["adopted"] == true)
             .count();
     }
-    assert!(
-        adopted >= 20,
-        "only {adopted} of {kills} kills came during a call"
-    );
 }
 
 #[test]

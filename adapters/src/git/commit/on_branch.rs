@@ -1,10 +1,9 @@
 //! Committing a snapshot's change on the run's branch. No checkout of the user's is touched.
 
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
 
 use gatefold::internal::BranchRequest;
-use gatefold_core::{Baseline, BranchCommit, Time};
+use gatefold_core::{Baseline, BranchCommit};
 
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
@@ -46,7 +45,7 @@ impl Committer<'_> {
         }
         let trailer = format!("{TRAILER}: {run}");
         // No snapshot has these, but the check may have used them.
-        let ignored = snapshots.ignored_sources(passed, UNIX_EPOCH + baseline.since.since(Time(0)))?;
+        let ignored = snapshots.ignored_sources(passed, baseline.since.into())?;
         let commit = match repository.earlier_commit_on(branch, &tree, &trailer) {
             Some(commit) => commit,
             None if !may_commit => return Ok(None),

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use gatefold_core::{Baseline, Time};
+use gatefold_core::Baseline;
 
 use super::Committer;
 use super::credential_files::{is_credential_file, is_private_key};
@@ -82,7 +82,7 @@ impl Committer<'_> {
             copied_from: self.sources(&without_run, now, COPIES)?,
             uncommitted: snapshots.changes(head_tree, now, &[])?,
             follows_start: start.commit.is_none_or(descends_from),
-            started: UNIX_EPOCH + baseline.since.since(Time(0)),
+            started: baseline.since.into(),
         };
         let submodules = self.repository.submodules()?;
         let mut edits = self.moved_submodules(&submodules, &authorship.by_run, now)?;

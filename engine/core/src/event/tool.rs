@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::values::ids::fits_pattern;
 use crate::{CredentialName, Hash, Note, Proposal, Revision, Time};
 
 /// The tools by which a role acts on its run.
@@ -105,14 +106,9 @@ impl WorkflowTool {
 
     /// The tools that match `pattern`, which is a name or a prefix followed by `*`.
     pub fn matching(pattern: &str) -> Vec<Self> {
-        let matches = |name: &str| {
-            pattern
-                .strip_suffix('*')
-                .map_or(name == pattern, |prefix| name.starts_with(prefix))
-        };
         Self::ALL
             .into_iter()
-            .filter(|tool| matches(tool.name()))
+            .filter(|tool| fits_pattern(tool.name(), pattern))
             .collect()
     }
 }

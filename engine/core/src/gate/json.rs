@@ -10,6 +10,7 @@ use super::objection::Objections;
 use super::validator::Validator;
 use super::values::Values;
 use super::{Gate, Reading, Unreadable, plain};
+use crate::bare;
 
 const FAULTS_SHOWN: usize = 10;
 
@@ -49,7 +50,7 @@ impl JsonGate {
             .and_then(|schema| schema["enum"].as_array())
             .into_iter()
             .flatten()
-            .map(word)
+            .map(bare)
             .collect()
     }
 
@@ -79,7 +80,7 @@ impl JsonGate {
         if self.field.is_none() {
             return gate.pass.first();
         }
-        let said = plain(&word(self.field_of(json)?));
+        let said = plain(&bare(self.field_of(json)?));
         gate.values().find(|known| plain(known) == said)
     }
 
@@ -112,7 +113,7 @@ impl JsonGate {
             .into_iter()
             .flatten()
             .filter(|(_, value)| value.is_string());
-        strings.any(|(key, value)| self.objection(gate, &format!("{key}: {}", word(value))).is_some())
+        strings.any(|(key, value)| self.objection(gate, &format!("{key}: {}", bare(value))).is_some())
     }
 
     /// One of the gate's values that does not pass, if the text has it after the field's name or a label.
@@ -239,8 +240,4 @@ impl JsonGate {
             .map(fault)
             .collect()
     }
-}
-
-fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -64,18 +64,23 @@ impl Workflow {
         caps
     }
 
+    /// Whether the inputs alone make the phase's condition false.
+    pub(crate) fn is_ruled_out(&self, phase: &Phase, inputs: &Inputs, texts: &Texts) -> bool {
+        let when = phase.when.as_ref().filter(|when| when.reads_only(inputs));
+        let holds = |when| {
+            self.templates
+                .render(when, &inputs_context(inputs, texts)?, &Limits::default())
+        };
+        when.is_some_and(|when| holds(when).is_ok_and(|holds| holds.is_empty()))
+    }
+
     /// Whether a run with these inputs may come to parts that have worktrees.
     pub fn may_open_worktrees(&self, inputs: &Inputs, texts: &Texts) -> bool {
-        let is_ruled_out = |when: &crate::Template| {
-            let holds = inputs_context(inputs, texts)
-                .and_then(|context| self.templates.render(when, &context, &Limits::default()));
-            when.reads_only(inputs) && holds.is_ok_and(|holds| holds.is_empty())
-        };
         let mut phases = self
             .root()
             .phases
             .iter()
-            .filter(|phase| !phase.when.as_ref().is_some_and(is_ruled_out));
+            .filter(|phase| !self.is_ruled_out(phase, inputs, texts));
         phases.any(|phase| {
             phase.worktree || matches!(&phase.kind, Kind::Mode { key, .. } if self.modes[key].phases.iter().any(|inner| inner.worktree))
         })

@@ -2,6 +2,7 @@
 
 use crate::WorkflowTool;
 use crate::gate::JsonGate;
+use crate::values::ids::fits_pattern;
 
 /// What a role is, and may do.
 #[derive(Debug)]
@@ -43,11 +44,6 @@ impl Rights {
     }
 }
 
-/// A pattern is a name, or a prefix followed by `*`.
 pub(crate) fn name_matches(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        pattern
-            .strip_suffix('*')
-            .map_or(name == pattern, |prefix| name.starts_with(prefix))
-    })
+    patterns.iter().any(|pattern| fits_pattern(name, pattern))
 }

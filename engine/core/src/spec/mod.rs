@@ -125,11 +125,10 @@ impl BudgetSpec {
     }
 
     pub fn read(&self) -> Result<crate::Budget, String> {
-        let written = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
         let entries: Vec<_> = self
             .0
             .iter()
-            .map(|(name, amount)| (name.as_str(), written(amount)))
+            .map(|(name, amount)| (name.as_str(), crate::bare(amount)))
             .collect();
         crate::Budget::from_entries(entries.iter().map(|(name, amount)| (*name, amount.as_str())))
     }

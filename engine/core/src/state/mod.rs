@@ -377,6 +377,10 @@ impl Visit {
             .is_none_or(|left| matches!(tree, Tree::Git(now) if now == left))
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| task.stopping)
+    }
+
     /// Whether nothing has been tried yet, so that `when` still applies.
     pub(crate) fn is_new(&self) -> bool {
         (self.turn, self.attempt) == (1, 1)

@@ -80,6 +80,13 @@ pub enum RunStatus {
     Runnable,
 }
 
+impl RunStatus {
+    /// Whether nothing more happens without a person.
+    pub fn has_stopped(self) -> bool {
+        matches!(self, Self::Ended(_) | Self::WaitingForPerson)
+    }
+}
+
 impl State {
     pub fn status(&self, now: Time) -> RunStatus {
         match self.stage {
@@ -133,7 +140,7 @@ impl State {
                 let visit = self.visits.get(at)?;
                 let is_dropping = self.is_dropping(at);
                 let is_stopping = is_dropping
-                    || visit.task.as_ref().is_some_and(|task| task.stopping)
+                    || visit.is_stopping()
                     || self.leads.get(at).is_some_and(|lead| lead.is_circling);
                 match (self.stage, &visit.activity) {
                     // Only the host can stop a delegated call.

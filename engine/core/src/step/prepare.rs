@@ -6,7 +6,6 @@ use super::context::{Purpose, context};
 use super::prompt;
 use crate::mode::{Over, artifact, task_list};
 use crate::template::Template;
-use crate::template::inputs::inputs_context;
 use crate::values::text::fetched;
 use crate::visit::{Stance, VisitContext, items};
 use crate::{
@@ -200,19 +199,9 @@ impl Preparer<'_> {
     /// The roles that a lead may spawn, without those whose tasks the inputs would have skipped.
     fn roles_on_offer(&self) -> Vec<&Phase> {
         let inputs = &self.context.scope.inputs;
-        let is_ruled_out = |when: &Template| {
-            let values = inputs_context(inputs, self.texts);
-            when.reads_only(inputs)
-                && values.is_ok_and(|values| {
-                    self.workflow
-                        .templates
-                        .render(when, &values, self.limits)
-                        .is_ok_and(|holds| holds.is_empty())
-                })
-        };
         let roles = self.context.mode.tasks(self.context.phase);
         roles
-            .filter(|role| !role.when.as_ref().is_some_and(is_ruled_out))
+            .filter(|role| !self.workflow.is_ruled_out(role, inputs, self.texts))
             .collect()
     }
 

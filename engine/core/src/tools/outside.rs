@@ -10,7 +10,7 @@ use crate::registry::best_matches;
 use crate::visit::VisitContext;
 use crate::{
     AgentSchedule, CollectedFile, CredentialName, Hash, Note, Proposal, Registry, Request, Revision, State,
-    Texts, WorkflowTool as Tool, check_key,
+    Texts, WorkflowTool as Tool, bare, check_key,
 };
 
 const NOTE_BYTES: usize = 16 << 10;
@@ -253,9 +253,7 @@ impl ToolCall {
             message,
             reason,
         } = self.parsed()?;
-        let message = message
-            .as_str()
-            .map_or_else(|| message.to_string(), str::to_owned);
+        let message = bare(&message);
         if filled(&message)?.len() > SCHEDULED_MESSAGE_BYTES || message.contains('\0') {
             return Err(format!(
                 "the message may have {SCHEDULED_MESSAGE_BYTES} bytes, and no NUL"

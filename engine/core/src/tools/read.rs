@@ -11,7 +11,7 @@ use crate::values::text::fetched;
 use crate::visit::VisitContext;
 use crate::{
     Address, AttemptId, Grant, Hash, Observation, Proposal, Request, State, Texts, ToolContext, Workflow,
-    WorkflowTool as Tool, texts_for,
+    WorkflowTool as Tool, bare, texts_for,
 };
 
 const DEFAULT_WAIT: u64 = 30;
@@ -283,9 +283,7 @@ impl ToolCall {
         else {
             return Err("an installed agent takes only a `message`".into());
         };
-        let message = message
-            .as_str()
-            .map_or_else(|| message.to_string(), str::to_owned);
+        let message = bare(&message);
         let revision = self.installed(visit.state, &agent_id);
         let faults = revision.and_then(|revision| revision.faults_of_message(&message));
         Ok(Request::Invoke {
@@ -315,9 +313,7 @@ fn spawn(visit: &VisitContext, input: inputs::Spawn, texts: &mut Texts) -> Resul
         again,
         ..
     } = input;
-    let mut text = message
-        .as_str()
-        .map_or_else(|| message.to_string(), str::to_owned);
+    let mut text = bare(&message);
     filled(&text)?;
     let accepts = visit
         .mode

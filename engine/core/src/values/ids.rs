@@ -159,3 +159,10 @@ impl Serialize for WaitId {
         }
     }
 }
+
+/// A pattern is a name, or a prefix followed by `*`.
+pub(crate) fn fits_pattern(name: &str, pattern: &str) -> bool {
+    pattern
+        .strip_suffix('*')
+        .map_or(name == pattern, |prefix| name.starts_with(prefix))
+}

@@ -146,3 +146,9 @@ pub(crate) fn fetched(texts: &Texts, hash: Hash) -> Result<&Text, String> {
         .get(hash)
         .ok_or_else(|| format!("the text {hash} is not at hand"))
 }
+
+/// A string without its quotes, and any other value as JSON.
+#[doc(hidden)]
+pub fn bare(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

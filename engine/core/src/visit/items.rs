@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Address, Limit, Limits, Preparation, State, Texts};
+use crate::{Address, Limit, Limits, Preparation, State, Texts, bare};
 
 /// Keys are limited because they appear in addresses and environment variables.
 const KEY_BYTES: usize = 256;
@@ -27,9 +27,7 @@ impl Item {
 
     /// The value as a person would write it: a string bare, and anything else as JSON.
     pub fn written(&self) -> String {
-        self.value
-            .as_str()
-            .map_or_else(|| self.value.to_string(), str::to_owned)
+        bare(&self.value)
     }
 }
 

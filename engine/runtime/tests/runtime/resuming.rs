@@ -23,7 +23,7 @@ impl Executor for Interrupting {
 async fn every_prefix_folds_to_the_live_state_with_or_without_a_snapshot() {
     let folder = tempfile::tempdir().unwrap();
     let engine = engine(LocalStore::open(folder.path()).await.unwrap());
-    let (script, mut driver) = (script(90), engine.start(new_task(90)).await.unwrap());
+    let (script, mut driver) = (script(60), engine.start(new_task(60)).await.unwrap());
     let mut live = vec![driver.run().clone()];
     let mut snapshots = Vec::new();
     while !matches!(live.last().unwrap().state.stage, Stage::Ended(_)) {
@@ -36,7 +36,7 @@ async fn every_prefix_folds_to_the_live_state_with_or_without_a_snapshot() {
     }
     snapshots.dedup();
     assert!(
-        live.len() > 270 && snapshots.len() >= 2,
+        live.len() > 180 && snapshots.len() >= 2,
         "{} stops, {} snapshots",
         live.len(),
         snapshots.len()

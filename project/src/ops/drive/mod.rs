@@ -10,7 +10,7 @@ use std::sync::Arc;
 use gatefold::CancellationToken;
 use gatefold::internal::{Driver, NoWorkspace, Run};
 use gatefold_adapters::{Checkout, ProcessExecutor, RoleAgents, RunWorkspace};
-use gatefold_core::{RunId, RunStatus, Stage, Workflow};
+use gatefold_core::{RunId, Stage, Workflow};
 use gatefold_store::ProcessLock;
 
 use super::recheck::BeforeCommit;
@@ -62,7 +62,7 @@ impl LeasedRun {
 
     pub fn has_work(&self, project: &Project) -> bool {
         let status = self.driver.run().state.status(project.engine.now());
-        !matches!(status, RunStatus::Ended(_) | RunStatus::WaitingForPerson)
+        !status.has_stopped()
     }
 
     fn check_environment(&self, project: &Project) -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use gatefold::internal::Run;
 use gatefold_adapters::Checkout;
-use gatefold_core::{Activity, Delay, RunId, RunStatus, State, Time, Want};
+use gatefold_core::{Activity, Delay, RunId, State, Time, Want};
 
 use crate::Result;
 use crate::config::RunConfig;
@@ -55,10 +55,7 @@ pub(super) fn expect(project: &Project, config: &RunConfig, run: &RunId) -> Resu
 }
 
 fn has_stopped(state: &State, now: Time) -> bool {
-    matches!(
-        state.status(now),
-        RunStatus::Ended(_) | RunStatus::WaitingForPerson
-    )
+    state.status(now).has_stopped()
 }
 
 /// What the user should hear about now. It stays the same for as long as there is no news.

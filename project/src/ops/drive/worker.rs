@@ -6,7 +6,6 @@ use std::time::Duration;
 use gatefold::internal::{Driver, Handler, Run};
 use gatefold::{BoxError, CancellationToken, Worker};
 use gatefold_adapters::AdapterError;
-use gatefold_core::RunStatus;
 
 use super::{LeasedRun, notify};
 use crate::config::RunConfig;
@@ -97,10 +96,7 @@ impl MachineHandler {
         // The worker retries a driver that has failed.
         stopped.reports_failure = false;
         if let Ok(run) = &stopped.run
-            && matches!(
-                run.state.status(project.engine.now()),
-                RunStatus::Ended(_) | RunStatus::WaitingForPerson
-            )
+            && run.state.status(project.engine.now()).has_stopped()
         {
             project.remark(&StatusView::of(project, run, None).await?.headline());
         }

@@ -21,12 +21,11 @@ impl Machine<'_> {
         {
             return Ok(None);
         }
-        let is_stopping = |visit: &crate::Visit| visit.task.as_ref().is_some_and(|task| task.stopping);
         if self
             .state
             .visits
             .get(&recipient)
-            .is_none_or(|visit| is_stopping(visit) || visit.outcome.is_some())
+            .is_none_or(|visit| visit.is_stopping() || visit.outcome.is_some())
         {
             return Err(Denial::TaskHasEnded(to.to_owned()));
         }

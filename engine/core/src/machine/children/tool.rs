@@ -24,11 +24,10 @@ impl<'a> Machine<'a> {
         sight: &ToolContext,
     ) -> Judged {
         self.check_active()?;
-        let is_stopping = |visit: &crate::Visit| visit.task.as_ref().is_some_and(|task| task.stopping);
         if self
             .state
             .current(attempt)
-            .is_none_or(|visit| !matches!(visit.activity, Activity::Calling { .. }) || is_stopping(visit))
+            .is_none_or(|visit| !matches!(visit.activity, Activity::Calling { .. }) || visit.is_stopping())
         {
             return Err(Refusal::NotCalling);
         }

@@ -7,7 +7,7 @@ use crate::gate::plain;
 use crate::spec::problem::Problem;
 use crate::spec::{Definition, ModeSpec, PhaseSpec};
 use crate::template::comparisons::outcomes_compared;
-use crate::{Workflow, outcome, variable_name};
+use crate::{Workflow, bare, outcome, variable_name};
 
 /// For each template variable, a hint on how a command gets the same value.
 const IN_A_COMMAND: [(&str, &str); 6] = [
@@ -125,7 +125,7 @@ pub(in crate::mode) fn check_vetoes(definition: &Definition) -> Result<(), Probl
         let (Some(veto), Some(schema)) = (&gate.veto, &gate.schema) else {
             return Ok(());
         };
-        let schema = schema.as_str().map_or_else(|| schema.to_string(), str::to_owned);
+        let schema = bare(schema);
         let prompt = phase.prompt.as_deref().unwrap_or_default();
         let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
         let is_named = |field: &&str| {
