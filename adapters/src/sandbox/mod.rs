@@ -5,6 +5,7 @@
 
 mod agent_credentials;
 mod agent_state;
+mod any_path;
 mod confined;
 mod denials;
 mod known_paths;
@@ -91,6 +92,7 @@ pub struct Sandbox {
     /// The files and folders directly in `/tmp` that the goal names.
     pub named_in_tmp: Vec<PathBuf>,
     /// What a command in a worktree still sees of the checkout: installed packages and local settings.
+    #[serde(with = "any_path::list")]
     pub kept_of_checkout: Vec<PathBuf>,
     /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
     pub commits_in_place: bool,

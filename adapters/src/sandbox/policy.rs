@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::any_path;
+
 /// What may be done with a path and all that is below it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Access {
@@ -12,15 +14,15 @@ pub(super) enum Access {
     Read,
     Hidden,
     /// With namespaces, this writable folder takes the path's place. Other mechanisms leave the path as it is.
-    Replaced(#[serde(with = "any_path")] PathBuf),
+    Replaced(#[serde(with = "any_path::one")] PathBuf),
     /// With namespaces, the path is a symbolic link to this one. It must be inside a hidden folder.
-    Link(#[serde(with = "any_path")] PathBuf),
+    Link(#[serde(with = "any_path::one")] PathBuf),
 }
 
 /// The rule for the longest matching path applies. `/` always has one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Policy {
-    #[serde(with = "any_rules")]
+    #[serde(with = "any_path::keys")]
     pub(super) rules: BTreeMap<PathBuf, Access>,
     /// If set, the only network is these ports on the loopback address, which the supervisor serves.
     pub(super) ports: Option<Vec<u16>>,
@@ -94,46 +96,5 @@ impl Policy {
     /// Whether it is a `once` or `as_user` command's, which may write all that no rule names.
     pub(super) fn is_permissive(&self) -> bool {
         *self.access(Path::new("/")) == Access::Write
-    }
-}
-
-/// serde refuses a path that is not UTF-8, but not an `OsString`.
-mod any_path {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub(super) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(to)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(from).map(PathBuf::from)
-    }
-}
-
-/// As [`any_path`], for the keys.
-mod any_rules {
-    use std::collections::BTreeMap;
-    use std::ffi::OsString;
-    use std::path::PathBuf;
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::Access;
-
-    type Rules = BTreeMap<PathBuf, Access>;
-
-    pub(super) fn serialize<S: Serializer>(rules: &Rules, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(rules.iter().map(|(path, access)| (path.as_os_str(), access)))
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Rules, D::Error> {
-        let rules = Vec::<(OsString, Access)>::deserialize(from)?;
-        Ok(rules
-            .into_iter()
-            .map(|(path, access)| (path.into(), access))
-            .collect())
     }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Request {
     /// `.` is the whole workspace.
     pub(crate) may_write: Vec<String>,
     /// The user's ignored files and folders of which there is no copy.
-    #[serde(default)]
+    #[serde(with = "super::any_path::list")]
     pub(crate) uncopied: Vec<PathBuf>,
     pub(crate) artifacts: Option<PathBuf>,
     /// The parts of the store that are this call's own input.

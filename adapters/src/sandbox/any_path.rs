@@ -1,0 +1,52 @@
+//! Sending paths that need not be UTF-8. serde refuses such a `PathBuf`, but not an `OsString`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub(super) mod one {
+    use super::*;
+
+    pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}
+
+pub(super) mod list {
+    use super::*;
+
+    pub(crate) fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(paths.iter().map(|path| path.as_os_str()))
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(Vec::<OsString>::deserialize(from)?
+            .into_iter()
+            .map(PathBuf::from)
+            .collect())
+    }
+}
+
+pub(super) mod keys {
+    use super::*;
+
+    pub(crate) fn serialize<S: Serializer>(
+        map: &BTreeMap<PathBuf, impl Serialize>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(map.iter().map(|(path, value)| (path.as_os_str(), value)))
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+        from: D,
+    ) -> Result<BTreeMap<PathBuf, V>, D::Error> {
+        let entries = Vec::<(OsString, V)>::deserialize(from)?.into_iter();
+        Ok(entries.map(|(path, value)| (path.into(), value)).collect())
+    }
+}
