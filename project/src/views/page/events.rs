@@ -24,16 +24,26 @@ struct Row<'e> {
     line: Option<u32>,
 }
 
-/// Reads only this page and the one before it, which has the start of most calls and waits that end here.
-pub(super) async fn view(project: &Project, id: &RunId, page: u64) -> Result<Content> {
+/// Needs only this page and the one before it, which has the start of most calls and waits that end here. They are read from
+/// the store unless the whole `history` is at hand.
+pub(super) async fn view(
+    project: &Project,
+    id: &RunId,
+    page: u64,
+    history: Option<&[Entry]>,
+) -> Result<Content> {
     let before = page.saturating_mul(PAGE_EVENTS);
-    let entries = read(
-        project,
-        id,
+    let (after, last) = (
         before.saturating_sub(PAGE_EVENTS),
         before.saturating_add(PAGE_EVENTS),
-    )
-    .await?;
+    );
+    let entries = match history {
+        Some(history) => {
+            let up_to = |seq| history.partition_point(|entry| entry.head.seq <= seq);
+            history[up_to(after)..up_to(last)].to_vec()
+        }
+        None => read(project, id, after, last).await?,
+    };
     let mut formatter = EventFormatter::new(project, id.clone());
     let (mut rows, mut ending) = (Vec::new(), None);
     for entry in &entries {

@@ -181,7 +181,10 @@ impl Views {
                 let (patch, file, page) = (self.patch(project, id, trees, reader).await?, *file, *page);
                 Content::new(off_thread(move || patch.lines(file, page)).await?, [])
             }
-            View::Events(page) => events::view(project, id, *page).await?,
+            View::Events(page) if reader == Reader::Anybody => {
+                events::view(project, id, *page, Some(&record().await?.history)).await?
+            }
+            View::Events(page) => events::view(project, id, *page, None).await?,
             View::Diagram(page) => diagram::Pages::of(&record().await?.history).view(*page),
             View::Text(hash) => Content::new(printable(&project.text(id, *hash).await?), []),
             View::Source(hash) => Content::new(project.text(id, *hash).await?, []),
