@@ -287,8 +287,12 @@ pub async fn a_watcher_wakes_on_append_and_on_delete((writer, watcher): Pair) {
     assert_eq!(watching.await, Ok(head));
 
     let mut watching = watcher.watch(&run, 2);
-    let early = tokio::time::timeout(Duration::from_millis(50), &mut watching).await;
-    assert!(early.is_err());
+    for _ in 0..2 {
+        let early = tokio::time::timeout(Duration::from_millis(50), &mut watching).await;
+        assert!(early.is_err());
+        let repeated = commit(&run, Head::default(), &["a"]);
+        writer.append(repeated).await.unwrap();
+    }
     writer.delete(&run).await.unwrap();
     assert_eq!(watching.await, Ok(Head::default()));
 }

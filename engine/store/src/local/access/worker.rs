@@ -133,7 +133,8 @@ impl Worker {
 
     fn wake(&mut self, run: &RunId, head: Head) {
         for (after, watcher) in self.watchers.remove(run).into_iter().flatten() {
-            if head.seq != after {
+            // A repeated commit has an earlier head, and a deleted run an empty one.
+            if head.seq > after || head.seq == 0 {
                 let _ = watcher.send(Ok(Reply::Head(head)));
             } else {
                 self.add_watcher(run, after, watcher);
