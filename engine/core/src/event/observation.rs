@@ -214,6 +214,8 @@ events! {
         /// Somebody else has written these files during the call. Each pair of `trees` differs by such edits alone.
         (145, 1) EditedFromOutside { attempt: AttemptId, paths: Vec<String>, trees: Vec<(String, String)> }
         (146, 1) CommitChecked { check: crate::CommitCheck }
+        /// The run and its children are about to be deleted, so it can no longer be reopened.
+        (147, 1) DeletionBegan {}
     }
 }
 
@@ -551,6 +553,7 @@ impl Observation {
             | Self::PatchApplied { .. }
             | Self::RetryRequested { .. }
             | Self::KillRequested { .. }
+            | Self::DeletionBegan { .. }
             | Self::UsageReported { .. }
             | Self::RunQueued { .. }
             | Self::RunAdmitted { .. }

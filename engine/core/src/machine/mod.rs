@@ -125,6 +125,7 @@ pub(crate) fn decide_watched(
         Observation::CancelRequested { .. } => machine.cancel(),
         Observation::KillRequested { .. } => machine.kill(),
         Observation::RetryRequested { .. } => machine.retry_run(),
+        Observation::DeletionBegan {} => machine.begin_deletion(),
         Observation::CrashLimitSet { at, crashes } => machine.set_crash_limit(at, *crashes),
         Observation::ResultPicked { at, seen } => machine.result_picked(at, *seen),
         Observation::PatchApplied { at, name } => machine.patch_applied(at, name),

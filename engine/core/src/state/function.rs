@@ -17,6 +17,7 @@ pub struct FunctionRecord {
     pub fault: Option<Hash>,
     /// How often the run has been reopened.
     pub retries: u32,
+    pub is_being_deleted: bool,
     /// The lead of a run that has failed or was cancelled.
     pub(crate) former_lead: Option<Box<(Address, Lead)>>,
 }
@@ -71,6 +72,7 @@ impl State {
                 lead.failed_by.clone_from(key);
                 self.function.fault = Some(*fault);
             }
+            Observation::DeletionBegan {} => self.function.is_being_deleted = true,
             Observation::RetryRequested { .. } => {
                 self.stage = Stage::Active;
                 self.outcome = None;

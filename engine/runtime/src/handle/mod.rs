@@ -7,15 +7,15 @@ mod typed;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 
-use gatefold_core::{Budget, Hash, Observation, Response, RunId, Stage, Texts, outcome};
+use gatefold_core::{Budget, Hash, Observation, Response, RunId, Stage, Texts, Time, outcome};
 use serde::Serialize;
 pub use status::{Awaited, Status};
 pub use stream::StreamItem;
 pub use typed::TypedRun;
 
 use crate::json::canonical_json;
-use crate::log::requests::{DeletePolicy, PersonsResponse, WaitSelector};
-use crate::{Audit, Engine, Entry, Error, Head, Result};
+use crate::log::requests::{PersonsResponse, WaitSelector};
+use crate::{Audit, Engine, Entry, Head, Result};
 
 /// A handle to a run. Dropping the handle does not affect the run.
 #[derive(Clone)]
@@ -162,23 +162,8 @@ impl RunHandle {
 
     /// Deletes a run that has ended, which frees its id. [`Engine::compact`] reclaims the space.
     pub async fn delete(&self) -> Result<()> {
-        self.check_deletable().await?;
-        self.engine.local_runs.until_not_driven(&self.id).await;
-        let _lease = self.engine.store().lease(&self.id).await?;
-        // It may have been retried meanwhile.
-        self.check_deletable().await?;
+        let _lease = self.engine.begin_deletion(&self.id, Time(u64::MAX)).await?;
         self.engine.delete_log(&self.id).await
-    }
-
-    pub(crate) async fn check_deletable(&self) -> Result<()> {
-        let run = self.engine.load(&self.id).await?;
-        if run.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() {
-            return Err(Error::Unfinished(run.id));
-        }
-        match run.state.admission.and_then(|admission| admission.counts_until) {
-            Some(until) if until > self.engine.now() => Err(Error::StillCounted(run.id, until)),
-            _ => Ok(()),
-        }
     }
 
     /// The run's log. An event refers to a [text](Self::text) by its hash.

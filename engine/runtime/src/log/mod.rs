@@ -2,6 +2,7 @@
 
 pub(crate) mod artifacts;
 pub(crate) mod branch;
+mod deletion;
 pub(crate) mod imported;
 pub(crate) mod inbox;
 pub(crate) mod listing;

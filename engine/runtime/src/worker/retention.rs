@@ -53,7 +53,7 @@ impl Shared {
                     if super::schedule::is_latest_of_schedule(&self.engine, id).await? {
                         continue;
                     }
-                    if let Err(error) = self.delete_family(id).await {
+                    if let Err(error) = self.delete_family(id, time).await {
                         tracing::debug!(run = %id, %error, "the run is kept for now");
                     }
                 }
@@ -65,23 +65,20 @@ impl Shared {
     }
 
     /// Children go first, since only their parent's log leads to them.
-    async fn delete_family(&self, id: &RunId) -> Result<()> {
-        let history = match self.engine.history(id).await {
+    async fn delete_family(&self, id: &RunId, over_before: Time) -> Result<()> {
+        let _lease = match self.engine.begin_deletion(id, over_before).await {
             Err(Error::UnknownRun(_)) => return Ok(()),
-            history => history?,
+            lease => lease?,
         };
-        // A run that stays must keep its children.
-        let run = self.engine.run(id.as_str())?;
-        run.check_deletable().await?;
-        for entry in history {
+        for entry in self.engine.history(id).await? {
             if let Fact::Observed(Observation::TaskAsked {
                 work: Work::Child { run, .. },
                 ..
             }) = entry.event.fact
             {
-                Box::pin(self.delete_family(&run)).await?;
+                Box::pin(self.delete_family(&run, over_before)).await?;
             }
         }
-        run.delete().await
+        self.engine.delete_log(id).await
     }
 }

@@ -9,6 +9,7 @@ mod modes;
 mod nested_modes;
 mod queues;
 mod races;
+mod retention;
 mod retries;
 mod schedules;
 mod steps;

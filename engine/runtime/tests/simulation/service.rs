@@ -156,6 +156,9 @@ impl Client<'_> {
             while !self.attend_to(&run).await? {}
             let export = Export::of(self.engine, &id).await?;
             self.process.world.lock().finish(self.line, &export);
+            if self.process.world.lock().one_in(2) {
+                run.delete().await?;
+            }
             if !self.process.is_doomed {
                 return Ok(());
             }

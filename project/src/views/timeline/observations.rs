@@ -98,6 +98,7 @@ impl EventFormatter<'_> {
                 (format!("asks to continue as new, as {function}"), true)
             }
             Observation::RetryRequested { by } => (format!("{} reopens the run", truncate(by, 40)), false),
+            Observation::DeletionBegan {} => ("the run's deletion begins".to_owned(), false),
             Observation::KillRequested { by } => (
                 format!("{} ends the run without a clean-up", truncate(by, 40)),
                 false,

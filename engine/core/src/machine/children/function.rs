@@ -92,8 +92,24 @@ impl<'a> Machine<'a> {
         self.conclude(task, Finding::new(outcome::DONE, Cause::Person));
     }
 
+    /// Records nothing for a run that could not be reopened anyway.
+    pub(in crate::machine) fn begin_deletion(&mut self) -> Judged {
+        let Stage::Ended(end) = self.state.stage else {
+            return Err(Refusal::Incomplete("the run has not ended"));
+        };
+        if self.workflow.is_function() && end != RunEnd::Completed && !self.state.function.is_being_deleted {
+            self.accept();
+        }
+        Ok(())
+    }
+
     pub(in crate::machine) fn retry_run(&mut self) -> Judged {
         match self.state.stage {
+            _ if self.state.function.is_being_deleted => {
+                return Err(Refusal::Incomplete(
+                    "the run is being deleted, so start a new one",
+                ));
+            }
             _ if !self.workflow.is_function() => {
                 return Err(Refusal::Incomplete(
                     "only a function's run can be reopened; fork a mode's",

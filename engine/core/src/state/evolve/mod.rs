@@ -7,8 +7,8 @@ mod observations;
 use std::sync::Arc;
 
 use crate::{
-    Activity, Address, ClosedWait, Delay, Event, Fact, Fan, Hash, Progress, Response, Scope, Stage, State,
-    Visit, Wait, WaitId, WaitKind,
+    Activity, Address, ClosedWait, Delay, Event, Fact, Fan, Hash, Observation, Progress, Response, Scope,
+    Stage, State, Visit, Wait, WaitId, WaitKind,
 };
 
 impl State {
@@ -16,7 +16,10 @@ impl State {
         if self.stage == Stage::Unstarted {
             self.started = event.time;
         }
-        self.updated = event.time;
+        // Retention counts from `updated`, and must finish a deletion that a crash has interrupted.
+        if !matches!(event.fact, Fact::Observed(Observation::DeletionBegan {})) {
+            self.updated = event.time;
+        }
         self.seq += 1;
         self.hosting.evolve(event);
         let is_hosted = self.is_hosted();

@@ -266,6 +266,7 @@ impl State {
             | Observation::LeadContinued { .. }
             | Observation::FaultNamed { .. }
             | Observation::RetryRequested { .. }
+            | Observation::DeletionBegan { .. }
             | Observation::ProgressReported { .. }
             | Observation::StreamItemAdded { .. }
             | Observation::UsageReported { .. }

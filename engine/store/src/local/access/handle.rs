@@ -15,8 +15,8 @@ use crate::{Result, StoreError};
 
 /// Waking a thread costs a good part of a quick sync. So a commit that is alone polls for its reply, for this long at most.
 const POLL_TIME: Duration = Duration::from_micros(500);
-/// It polls only after this many commits that took less. So a slow disk or a busy machine wastes little.
-const QUICK_IN_A_ROW: u64 = 32;
+/// It polls only while at most a quarter of the last 64 commits took longer. So a slow disk or a busy machine wastes little.
+const MOST_SLOW: u32 = u64::BITS / 4;
 
 /// Sends requests to the storage thread, which exits once every handle is dropped.
 #[derive(Clone)]
@@ -29,7 +29,8 @@ pub(in crate::local) struct StorageHandle {
 struct Commits {
     /// Each commit that awaits its reply has a clone.
     waiting: Arc<()>,
-    quick_in_a_row: AtomicU64,
+    /// One bit for each of the last commits, set if it was quick.
+    quick: AtomicU64,
 }
 
 impl StorageHandle {
@@ -56,15 +57,18 @@ impl StorageHandle {
 impl Commits {
     async fn wait_for<T>(&self, reply: oneshot::Receiver<T>) -> std::result::Result<T, RecvError> {
         let (waiting, began) = (self.waiting.clone(), Instant::now());
-        let quick = self.quick_in_a_row.load(Relaxed);
+        let quick = self.quick.load(Relaxed);
         let is_alone = || Arc::strong_count(&waiting) == 2;
-        while quick >= QUICK_IN_A_ROW && is_alone() && reply.is_empty() && began.elapsed() < POLL_TIME {
+        while quick.count_zeros() <= MOST_SLOW
+            && is_alone()
+            && reply.is_empty()
+            && began.elapsed() < POLL_TIME
+        {
             tokio::task::yield_now().await;
         }
         let reply = reply.await;
         let is_quick = began.elapsed() < POLL_TIME;
-        self.quick_in_a_row
-            .store(if is_quick { quick + 1 } else { 0 }, Relaxed);
+        self.quick.store(quick << 1 | u64::from(is_quick), Relaxed);
         reply
     }
 }

@@ -259,10 +259,9 @@ impl Storage {
         }
         let frame = Frame::new(self.catalog.recent(), entries);
         match self.sync(&frame) {
-            Ok((mark, body)) => {
+            Ok(synced) => {
                 answer(results);
-                let indexed = self.catalog.add(mark, &body, Some(&frame));
-                if let Err(error) = self.rebuild_if_failed(indexed) {
+                if let Err(error) = self.index(&frame, synced) {
                     tracing::warn!(%error, "the store takes no more commits");
                 }
             }
@@ -295,9 +294,8 @@ impl Storage {
         if let Some(folder) = &self.folder {
             snapshots::remove(folder, run);
         }
-        let (mark, body) = self.sync(&frame)?;
-        let indexed = self.catalog.add(mark, &body, Some(&frame));
-        self.rebuild_if_failed(indexed)
+        let synced = self.sync(&frame)?;
+        self.index(&frame, synced)
     }
 
     /// Makes the frame durable, and returns where it is and its body. It must be indexed next.
@@ -310,6 +308,11 @@ impl Storage {
             "synced a frame"
         );
         Ok((mark, body))
+    }
+
+    fn index(&mut self, frame: &Frame, (mark, body): (Mark, Vec<u8>)) -> Result<()> {
+        let indexed = self.catalog.add(mark, &body, Some(frame));
+        self.rebuild_if_failed(indexed)
     }
 
     /// Housekeeping, for after the commits have been acknowledged.

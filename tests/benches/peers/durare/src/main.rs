@@ -3,6 +3,9 @@
 //! Its last five arguments are `FOLDER RUNS STEPS HANG_AT new|again`. It makes so many runs at once, each of so many steps
 //! that return 1 KiB. It prints `took SECONDS`, or `reached` in step HANG_AT, and waits to be killed.
 
+#[path = "../../work.rs"]
+mod work;
+
 use std::future::pending;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +14,7 @@ use std::time::Instant;
 use durare::{DurableContext, DurableEngine, SqliteProvider, WorkflowOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use tokio::task::JoinSet;
+use work::work;
 
 type Done<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -29,17 +33,6 @@ async fn synced_store(folder: &str) -> Done<SqliteProvider> {
         .connect_with(options)
         .await?;
     Ok(SqliteProvider::from_pool(pool))
-}
-
-async fn work(number: u32, hang_at: u32) -> durare::Result<String> {
-    if number == hang_at {
-        println!("reached");
-        pending::<()>().await;
-    }
-    let mut bytes = vec![0; 1024];
-    fastrand::fill(&mut bytes);
-    bytes.iter_mut().for_each(|byte| *byte = b'a' + *byte % 26);
-    Ok(String::from_utf8(bytes).unwrap_or_default())
 }
 
 #[tokio::main]

@@ -2,22 +2,15 @@
 //!
 //! Its last five arguments are `FOLDER RUNS STEPS HANG_AT new|again`, as the benchmark describes.
 
+#[path = "../../work.rs"]
+mod work;
+
 use std::future::pending;
 use std::time::Instant;
 
-use gatefold::{Context, Engine, StepError, Worker};
+use gatefold::{Context, Engine, Worker};
 use tokio::task::JoinSet;
-
-async fn work(number: u32, hang_at: u32) -> Result<String, StepError> {
-    if number == hang_at {
-        println!("reached");
-        pending::<()>().await;
-    }
-    let mut bytes = vec![0; 1024];
-    fastrand::fill(&mut bytes);
-    bytes.iter_mut().for_each(|byte| *byte = b'a' + *byte % 26);
-    Ok(String::from_utf8(bytes).unwrap_or_default())
-}
+use work::work;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
