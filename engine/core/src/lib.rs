@@ -60,7 +60,7 @@ pub use state::{
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{
-    BudgetPool, RevisionToRead, output_file, prepare, read_replies, read_reply, read_wave, render_history,
+    BudgetPool, RevisionToRead, output_file, prepare, read_recorded, read_reply, read_wave, render_history,
     revision_to_read,
 };
 pub use suggest::suggest;

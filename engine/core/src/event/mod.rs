@@ -5,6 +5,7 @@
 
 #[macro_use]
 mod codec;
+mod attempt;
 mod decision;
 mod delivery;
 mod hosted;
@@ -15,16 +16,16 @@ mod sandbox;
 mod task;
 mod tool;
 
+pub use attempt::{
+    AgentReport, CallName, Committed, Ending, Failure, Preparation, Response, UntrackedChanges, WorkspaceView,
+};
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
 pub use delivery::{Branch, BranchCommit, CommitCheck, EarlierRun};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use merge::{MergeRequest, MergeSource, MergedFiles};
-pub use observation::{
-    AgentReport, CallName, Committed, Ending, Failure, Observation, Preparation, Response, UntrackedChanges,
-    WorkspaceView,
-};
+pub use observation::Observation;
 pub use registry::{
     AgentProgram, AgentSchedule, Capabilities, CredentialName, Note, Proposal, RegistryChange, Revision,
 };

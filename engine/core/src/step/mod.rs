@@ -13,5 +13,5 @@ pub use excerpt::output_file;
 pub use pool::BudgetPool;
 pub use prepare::prepare;
 pub use prompt::render_history;
-pub use reply::{read_replies, read_reply, read_wave};
+pub use reply::{read_recorded, read_reply, read_wave};
 pub use revision::{RevisionToRead, revision_to_read};

@@ -22,7 +22,7 @@ pub fn read_reply(
     read_wave(workflow, state, at, &[Ok(reply)], texts)
 }
 
-/// Like [`read_replies`], but a result may be `Err` with the reason that its agent failed.
+/// Like [`read_reply`], for a wave of agents. A result is `Err` with the reason that its agent failed.
 ///
 /// A wave with a failure cannot pass, but a failing verdict from another agent still counts.
 pub fn read_wave(
@@ -76,9 +76,22 @@ fn is_empty(reply: &str) -> bool {
         .is_empty()
 }
 
+/// Reads a recorded call's replies again. They must be among `texts`.
+pub fn read_recorded(
+    workflow: &Workflow,
+    state: &State,
+    at: &Address,
+    replies: &[Hash],
+    texts: &mut Texts,
+) -> Ending {
+    let replies = Vec::from_iter(replies.iter().filter_map(|reply| texts.get(*reply).cloned()));
+    let replies = Vec::from_iter(replies.iter().map(Text::as_str));
+    read_replies(workflow, state, at, &replies, texts)
+}
+
 /// Like [`read_reply`], for the replies of a wave of agents. The wave is one call, which passes only if every
 /// reply does.
-pub fn read_replies(
+fn read_replies(
     workflow: &Workflow,
     state: &State,
     at: &Address,

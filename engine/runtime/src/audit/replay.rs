@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use gatefold_core::{
     Activity, Address, AttemptId, Ending, Event, Fact, Hash, Kind, Observation, RULES_VERSION, RunId, State,
-    Text, Texts, Time, Want, Workflow, WorkspaceView, decide, prepare, read_replies, revision_to_read,
-    texts_for,
+    Texts, Time, Want, Workflow, WorkspaceView, decide, prepare, read_recorded, revision_to_read, texts_for,
 };
 
 use crate::{Engine, Entry, Result, Run};
@@ -342,12 +341,7 @@ impl<'a> Replay<'a> {
                             &mut self.texts,
                         )
                         .await?;
-                    let replies: Vec<_> = replies
-                        .iter()
-                        .filter_map(|reply| self.texts.get(*reply).cloned())
-                        .collect();
-                    let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
-                    *ending = read_replies(&self.workflow, &self.state, at, &replies, &mut self.texts);
+                    *ending = read_recorded(&self.workflow, &self.state, at, replies, &mut self.texts);
                 }
             }
             _ => {}

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use gatefold_core::{
     AttemptId, DecodeError, Ending, Event, Fact, Limits, Observation, Phase, Preparation, RULES_VERSION,
-    Reading, Refusal, RunId, Stage, State, Text, Texts, ToolCall, Workflow, decide, prepare, read_replies,
+    Reading, Refusal, RunId, Stage, State, Text, Texts, ToolCall, Workflow, decide, prepare, read_recorded,
     texts_for,
 };
 use gatefold_store::{Head, StoreError};
@@ -335,12 +335,7 @@ impl Verifier<'_> {
                 ending: ending @ Ending::Replied { replies, .. },
                 ..
             } => {
-                let replies: Vec<_> = replies
-                    .iter()
-                    .filter_map(|reply| texts.get(*reply).cloned())
-                    .collect();
-                let replies: Vec<_> = replies.iter().map(Text::as_str).collect();
-                let derived = read_replies(workflow, state, at, &replies, texts);
+                let derived = read_recorded(workflow, state, at, replies, texts);
                 if derived != *ending {
                     return differs(&misread(ending, &derived));
                 }

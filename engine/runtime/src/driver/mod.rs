@@ -17,7 +17,7 @@ use std::time::Duration;
 use calls::{Calls, Finished};
 use commit_check::CommitCheckTask;
 use futures_util::future::OptionFuture;
-use gatefold_core::{Due, Limits, Observation, Response, Stage, Time, Want, Workflow};
+use gatefold_core::{Due, Limits, Observation, Stage, Time, Want, Workflow};
 use gatefold_store::{ExpectedKey, Lease, StoreError};
 use tracing::Instrument;
 use workspaces::Workspaces;
@@ -105,14 +105,7 @@ impl Driver {
         {
             return Ok(false);
         }
-        let by = "a worker whose code fits".to_owned();
-        let retry = Observation::PersonResponded {
-            wait,
-            by,
-            response: Response::Retry,
-            text: None,
-            tree: None,
-        };
+        let retry = Observation::retry(wait, "a worker whose code fits");
         self.writer.stage(&self.workflow, &retry)?;
         self.writer.commit(Some(self.lease.token())).await?;
         Ok(true)

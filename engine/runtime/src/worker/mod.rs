@@ -19,7 +19,7 @@ pub(crate) use capacity::Lender;
 use claims::BackOff;
 pub(crate) use driving::Assignment;
 use driving::{FunctionHandler, ModeHandler};
-use gatefold_core::{Observation, Response, RunId, Texts, Workflow};
+use gatefold_core::{Observation, RunId, Texts, Workflow};
 use gatefold_store::ClaimRequest;
 pub use queue::Queue;
 use registered::Registered;
@@ -229,15 +229,7 @@ impl Worker {
         let Some((wait, _)) = self.engine().load(id).await?.state.stall() else {
             return Ok(());
         };
-        let by = "a worker that has just started".to_owned();
-        let response = Response::Retry;
-        let retry = Observation::PersonResponded {
-            wait,
-            by,
-            response,
-            text: None,
-            tree: None,
-        };
+        let retry = Observation::retry(wait, "a worker that has just started");
         self.engine().submit(id, &retry, Texts::default()).await.map(drop)
     }
 

@@ -3,6 +3,7 @@
 
 mod decisions;
 mod observations;
+mod worktrees;
 
 use std::sync::Arc;
 
