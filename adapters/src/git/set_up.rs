@@ -1,6 +1,6 @@
 //! What a worktree has that no commit does: the files and edits of `worktree_setup`, and agents' source files that were removed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use gatefold_core::Time;
@@ -55,22 +55,10 @@ impl Snapshots {
             &set_up.id,
         ];
         let patch = self.git(&diff).run()?;
-        let content = self.content(Some(present))?;
-        let mut lines = Vec::from_iter(content.split_inclusive(|byte| *byte == b'\n'));
-        let patch = Vec::from_iter(patch.split_inclusive(|byte| *byte == b'\n'));
-        for hunk in patch.split(|line| line.starts_with(b"@@")).skip(1) {
-            let side = |sign: u8| Vec::from_iter(hunk.iter().filter_map(|line| line.strip_prefix(&[sign])));
-            let added = side(b'+');
-            let places = Vec::from_iter(
-                (0..lines.len()).filter(|start| !added.is_empty() && lines[*start..].starts_with(&added)),
-            );
-            if let [start] = places[..] {
-                lines.splice(start..start + added.len(), side(b'-'));
-            }
-        }
+        let content = undo_hunks(&patch, &self.content(Some(present))?);
         let id = self
             .git(&["hash-object", "-w", "--no-filters", "--stdin"])
-            .input(&lines.concat())?
+            .input(&content)?
             .text()?;
         Ok(Entry {
             id,
@@ -120,4 +108,43 @@ impl Snapshots {
             .map(str::to_owned)
             .collect()
     }
+}
+
+fn lines_of(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+/// Undoes each hunk whose added lines stand together in exactly one place of `content`.
+fn undo_hunks(patch: &[u8], content: &[u8]) -> Vec<u8> {
+    let lines = lines_of(content);
+    let mut positions = HashMap::<_, Vec<_>>::new();
+    for (position, line) in lines.iter().enumerate() {
+        positions.entry(*line).or_default().push(position);
+    }
+    let mut replacements = vec![None; lines.len()];
+    for hunk in lines_of(patch).split(|line| line.starts_with(b"@@")).skip(1) {
+        let side = |sign: u8| Vec::from_iter(hunk.iter().filter_map(|line| line.strip_prefix(&[sign])));
+        let added = side(b'+');
+        // Searching from the rarest line keeps a lock file with thousands of hunks quick.
+        let found = added
+            .iter()
+            .map(|line| positions.get(line).map_or(&[][..], Vec::as_slice));
+        let Some((offset, found)) = found.enumerate().min_by_key(|(_, found)| found.len()) else {
+            continue;
+        };
+        let starts = found.iter().filter_map(|position| position.checked_sub(offset));
+        let places = starts.map(|start| start..start + added.len()).filter(|place| {
+            lines[place.start..].starts_with(&added)
+                && replacements[place.clone()].iter().all(Option::is_none)
+        });
+        if let [place] = &Vec::from_iter(places.take(2))[..] {
+            replacements[place.clone()].fill(Some(Vec::new()));
+            replacements[place.start] = Some(side(b'-').concat());
+        }
+    }
+    let undone = replacements
+        .iter()
+        .zip(lines)
+        .map(|(replacement, line)| replacement.as_deref().unwrap_or(line));
+    Vec::from_iter(undone).concat()
 }

@@ -154,3 +154,14 @@ fn help_and_tables_fit_a_narrow_terminal_and_have_no_colour_if_told_so() {
         );
     }
 }
+
+#[test]
+fn an_item_that_has_spent_its_budget_is_not_asked_about() {
+    let project = TestProject::new().hook("hold");
+    let mode = project.mode(
+        "{ name = 'each', for_each = '[1]', agent = 'x', prompt = 'p', worktree = true, item_budget = 'time=1s' }",
+    );
+    let (mut terminal, running) = Terminal::run(&project, &["run", &mode, "g", "--id=r", AGENT]);
+    terminal.shows("gatefold extend r");
+    running.finish().exits(3);
+}

@@ -449,3 +449,16 @@ fn what_was_in_an_ignored_build_folder_is_kept_and_the_runs_own_builds_are_not()
         ["signed\n", "old\n", ""]
     );
 }
+
+#[test]
+fn a_large_ignored_file_that_is_written_again_as_it_was_is_not_lost() {
+    let make = "head -c 17M /dev/zero >data.bin";
+    let project = TestProject::new()
+        .after(&format!("echo data.bin >.gitignore; {make}"))
+        .hook(&format!("rm data.bin; {make}"));
+    let ran = project
+        .run_mode("{ name = 'work', agent = 'x', prompt = 'p' }")
+        .exits(0);
+    assert!(!ran.stderr.contains("data.bin"), "{}", ran.stderr);
+    assert_eq!(project.shell("find . -name data.bin -path '*trash*'"), "");
+}

@@ -453,3 +453,14 @@ fn a_waiting_run_takes_up_a_new_set_up() {
     project.gatefold("retry r").exits(0);
     project.gatefold("resume r").exits(0);
 }
+
+#[test]
+fn each_of_many_edits_of_the_set_up_stays_out_of_the_commit_although_an_agents_lie_next_to_them() {
+    let project = TestProject::new()
+        .after("seq 5000 >lock; git add .; git commit -qm lock")
+        .hook("sed -i 's/^[0-9]*1$/& own/' lock");
+    project.settings(r#"worktree_setup = "sed -i 's/^[0-9]*0$/}\\n& local/' lock""#);
+    build_and_check(&project, "grep -q local lock", "--branch=feature").exits(0);
+    let expected = project.shell("seq 5000 | sed 's/1$/& own/'");
+    assert!(project.shell("git show feature:lock") == expected);
+}

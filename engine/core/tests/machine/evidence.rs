@@ -1,4 +1,4 @@
-use gatefold_core::{Decision, Event, Fact, Failure, Response, Staleness};
+use gatefold_core::{Cause, Decision, Event, Fact, Failure, Response, Staleness, State, Tree};
 
 use crate::scenario::{Scenario, decision, extend, settle};
 
@@ -222,4 +222,31 @@ fn a_nested_mode_that_only_writes_does_not_renew_the_pass_before_it() {
         run.exit(0).edit("t2").reply("Polished.").is("calls checked/test");
         run.exit(0).reply("Nothing to do.").is("calls publish");
     }
+}
+
+#[test]
+fn an_older_log_that_names_a_later_tree_for_a_nested_mode_folds_to_the_tree_that_was_judged() {
+    let mut run = Scenario::nested(&[
+        (
+            "main",
+            r#"{ name = "checked", mode = "checked" }, { name = "next", run = "x" }"#,
+        ),
+        (
+            "checked",
+            r#"{ name = "test", run = "x" }, { name = "edit", agent = "w", prompt = "p" }"#,
+        ),
+    ]);
+    run.exit(0).edit("t2").reply("Polished.").is("calls next");
+    let mut older = run.log.clone();
+    let judged = older.iter_mut().find_map(|event| match &mut event.fact {
+        Fact::Decided(Decision::OutcomeReached { outcome, .. }) if outcome.cause == Cause::NestedMode => {
+            Some(outcome)
+        }
+        _ => None,
+    });
+    let later = Tree::Git("t2".into());
+    assert_ne!(judged.unwrap().tree.replace(later.clone()), Some(later));
+    let mut state = State::default();
+    older.iter().for_each(|event| state.evolve(event));
+    assert_eq!(state.scopes, run.state.scopes);
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gatefold::internal::NewRun;
 use gatefold::{
     Call, CallResult, CancellationToken, Error, Executor, Report, Status, Usage, Worker, Workspace,
     WorkspaceView, async_trait,
@@ -130,5 +131,31 @@ async fn a_modes_secrets_are_masked_or_it_does_not_start() -> Done<()> {
     let mut export = Vec::new();
     run.export(&mut export).await?;
     assert!(!String::from_utf8(export)?.contains(&secret));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_handle_that_has_added_to_a_long_run_follows_its_replaced_mode() -> Done {
+    let engine = gatefold::testing::engine().0;
+    let load = |text: &str| gatefold::modes::load_texts(&[("m.toml", text)], engine.limits());
+    let (old, new) = (
+        load(MODE)?,
+        load(&MODE.replace("{{ goal }}", "Edit: {{ goal }}"))?,
+    );
+    engine
+        .enqueue(NewRun::new("r".parse()?, load(MODE)?.into(), "a goal"))
+        .await?;
+    let run = engine.run("r")?;
+    for _ in 0..100 {
+        run.raise_budget("tester", "tokens=1".parse()?).await?;
+    }
+    let before = engine.load(run.id()).await?;
+    let changes = new.changes_from(&old, &before.state)?;
+    engine
+        .replace_mode(&before, &new, "tester".into(), changes)
+        .await?;
+    run.cancel("tester").await?;
+    assert_eq!(run.status().await?, Status::Cancelled);
+    assert_eq!(run.verify().await?.flaw(), None);
     Ok(())
 }
