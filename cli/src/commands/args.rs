@@ -10,8 +10,8 @@ use gatefold_core::{Budget, Conversation, Limits, RunId};
 use gatefold_project::Result;
 use gatefold_project::config::{AgentChoice, STORE_VARIABLE, Switch};
 use gatefold_project::context::{Person, Project, ProjectOptions, SigningKey, UnopenedProject};
+use gatefold_project::ops::draft::StartRequest;
 use gatefold_project::ops::drive::LeasedRun;
-use gatefold_project::ops::start::StartRequest;
 use tracing::level_filters::LevelFilter;
 
 use crate::terminal::exit::CommandResult;

@@ -2,7 +2,7 @@
 
 use gatefold_core::{Budget, Response, outcome};
 
-use crate::ops::start::StartRequest;
+use crate::ops::draft::StartRequest;
 use crate::text::SLASH_COMMAND;
 use crate::{Error, Result};
 

@@ -9,8 +9,8 @@ use gatefold_core::{
 use super::recheck::Recheck;
 use crate::config::{RunConfig, SandboxConfig};
 use crate::context::{Person, Project, repository_of};
+use crate::ops::draft::random_id;
 use crate::ops::respond::{RespondRequest, respond};
-use crate::ops::start::random_id;
 use crate::text::{list_paths, shell_word, truncate};
 use crate::views::change::RunFiles;
 use crate::views::record::Record;

@@ -15,8 +15,9 @@ use serde_json::json;
 
 use crate::config::{RunConfig, StoreLocation};
 use crate::context::{Person, Project, UnopenedProject};
+use crate::ops::draft::{Draft, StartRequest, random_id};
 use crate::ops::drive::notify::notify;
-use crate::ops::start::{Draft, DrivenRequest, StartRequest, prepare_draft, random_id, start_draft};
+use crate::ops::start::{DrivenRequest, prepare_draft, start_draft};
 use crate::text::truncate;
 use crate::views::record::{CHECK_INPUT, runs_check};
 use crate::{Error, Result};

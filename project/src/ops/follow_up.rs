@@ -10,8 +10,9 @@ use gatefold_core::{Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, T
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
 use crate::context::{Person, Project, machine, repository_of};
+use crate::ops::draft::{random_id, refuse_uncommitted_work};
 use crate::ops::drive::{LeasedRun, reserve};
-use crate::ops::start::{checked_checkpoints, random_id, refuse_uncommitted_work};
+use crate::ops::start::checked_checkpoints;
 use crate::ops::worktree::{self, Claim};
 use crate::text::list_paths;
 use crate::views::announcement::{announcement, describe_sandbox};

@@ -8,6 +8,7 @@ pub mod copy;
 pub mod credentials;
 pub mod delete;
 pub mod doctor;
+pub mod draft;
 pub mod drive;
 mod earlier_runs;
 pub mod export;

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::{Person, Project, UnopenedProject, machine};
 use crate::ops::agents;
-use crate::ops::start::{DrivenRequest, StartRequest, check};
+use crate::ops::draft::StartRequest;
+use crate::ops::start::{DrivenRequest, check};
 use crate::{Error, Result};
 
 /// How soon a worker notices a new schedule.

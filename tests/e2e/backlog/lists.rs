@@ -89,6 +89,7 @@ fn a_list_that_cannot_be_worked_through_is_refused_before_anything_is_made() {
         ),
         (written("- [x] One"), "ticked off"),
         (written("TODO.md"), "--input-file"),
+        ("--input-file=tasks=/dev/null".into(), "/dev/null is empty"),
         ("--input=task_budget=lots".into(), "task_budget"),
     ] {
         project.backlog(&[&flag]).exits(2).says(words);

@@ -4,7 +4,7 @@ use gatefold::internal::Fork;
 use gatefold_core::{Address, RunId, WaitKind};
 use gatefold_project::context::source;
 use gatefold_project::ops::copy::plan_fork;
-use gatefold_project::ops::start::random_id;
+use gatefold_project::ops::draft::random_id;
 use gatefold_project::text::{counted, truncate};
 use serde_json::json;
 

@@ -3,7 +3,7 @@ use std::io::Read;
 use gatefold_adapters::hosts::Host;
 use gatefold_core::Limit;
 use gatefold_project::hosting::{CommandLine, answer_hook};
-use gatefold_project::ops::start::StartRequest;
+use gatefold_project::ops::draft::StartRequest;
 use gatefold_project::{Error, Result};
 
 use crate::commands::args::{Options, StartFlags, host_parser};

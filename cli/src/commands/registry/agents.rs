@@ -1,7 +1,8 @@
 use gatefold_core::{RunId, Texts};
 use gatefold_project::context::{Person, Project};
 use gatefold_project::ops::agents::{AGENT_PREFIX, installed, remove, roll_back};
-use gatefold_project::ops::start::{DrivenRequest, StartRequest, start};
+use gatefold_project::ops::draft::StartRequest;
+use gatefold_project::ops::start::{DrivenRequest, start};
 use gatefold_project::text::local_date_and_time;
 use gatefold_project::views::registry::{agent_rows, revision_rows, revision_to_json};
 use gatefold_project::{Error, Result};

@@ -1,4 +1,5 @@
-use gatefold_project::ops::start::{DrivenRequest, StartRequest, enqueue, start};
+use gatefold_project::ops::draft::StartRequest;
+use gatefold_project::ops::start::{DrivenRequest, enqueue, start};
 use gatefold_project::{Error, Result};
 
 use crate::commands::args::{DriveFlags, Options, StartFlags};

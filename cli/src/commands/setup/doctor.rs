@@ -1,7 +1,8 @@
 use gatefold_project::config::Switch;
 use gatefold_project::context::Person;
 use gatefold_project::ops::doctor::{Finding, Verdict, examine};
-use gatefold_project::ops::start::{DrivenRequest, StartRequest};
+use gatefold_project::ops::draft::StartRequest;
+use gatefold_project::ops::start::DrivenRequest;
 
 use crate::commands::args::{AgentFlags, Options, pair};
 use crate::terminal::exit::{CommandResult, Exit};

@@ -13,8 +13,9 @@ use gatefold_modes::load_with_role_modes;
 use super::worker::MachineHandler;
 use crate::config::{Given, RunConfig, SandboxConfig};
 use crate::context::{Person, Project, machine};
+use crate::ops::draft::{StartRequest, refuse_uncommitted_work};
 use crate::ops::resume::input_values;
-use crate::ops::start::{DrivenRequest, StartRequest, make_workdir, refuse_uncommitted_work};
+use crate::ops::start::{DrivenRequest, make_workdir};
 use crate::ops::worktree::check_plain;
 use crate::{Error, Result};
 
