@@ -26,7 +26,7 @@ impl Engine {
         }
     }
 
-    fn check_deletable(&self, run: &Run, over_before: Time) -> Result<()> {
+    pub(crate) fn check_deletable(&self, run: &Run, over_before: Time) -> Result<()> {
         if run.obstacle_to_deleting(DeletePolicy::OnlyEnded).is_some() || run.state.updated >= over_before {
             return Err(Error::Unfinished(run.id.clone()));
         }

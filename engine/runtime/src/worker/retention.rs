@@ -5,7 +5,7 @@ use std::time::Duration;
 use gatefold_core::{Fact, Observation, RunId, Time, Work, Workflow, millis};
 
 use super::{Shared, Worker};
-use crate::{Error, Result};
+use crate::{Entry, Error, Result};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60 * 60);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ impl Shared {
                     if super::schedule::is_latest_of_schedule(&self.engine, id).await? {
                         continue;
                     }
-                    if let Err(error) = self.delete_family(id, time).await {
+                    if let Err(error) = self.delete_if_all_over(id, time).await {
                         tracing::debug!(run = %id, %error, "the run is kept for now");
                     }
                 }
@@ -64,21 +64,45 @@ impl Shared {
         Ok(())
     }
 
+    /// A run that stays keeps its whole family.
+    async fn delete_if_all_over(&self, id: &RunId, over_before: Time) -> Result<()> {
+        let mut unchecked = vec![id.clone()];
+        while let Some(member) = unchecked.pop() {
+            match self.engine.load(&member).await {
+                Err(Error::UnknownRun(_)) => continue,
+                run => self.engine.check_deletable(&run?, over_before)?,
+            }
+            unchecked.extend(self.children_of(&member).await?);
+        }
+        self.delete_family(id, over_before).await
+    }
+
     /// Children go first, since only their parent's log leads to them.
     async fn delete_family(&self, id: &RunId, over_before: Time) -> Result<()> {
         let _lease = match self.engine.begin_deletion(id, over_before).await {
             Err(Error::UnknownRun(_)) => return Ok(()),
             lease => lease?,
         };
-        for entry in self.engine.history(id).await? {
-            if let Fact::Observed(Observation::TaskAsked {
-                work: Work::Child { run, .. },
-                ..
-            }) = entry.event.fact
-            {
-                Box::pin(self.delete_family(&run, over_before)).await?;
-            }
+        for child in self.children_of(id).await? {
+            Box::pin(self.delete_family(&child, over_before)).await?;
         }
         self.engine.delete_log(id).await
+    }
+
+    async fn children_of(&self, id: &RunId) -> Result<Vec<RunId>> {
+        let child = |entry: Entry| match entry.event.fact {
+            Fact::Observed(Observation::TaskAsked {
+                work: Work::Child { run, .. },
+                ..
+            }) => Some(run),
+            _ => None,
+        };
+        Ok(self
+            .engine
+            .history(id)
+            .await?
+            .into_iter()
+            .filter_map(child)
+            .collect())
     }
 }

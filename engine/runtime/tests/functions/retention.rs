@@ -58,16 +58,25 @@ async fn a_run_whose_deletion_was_interrupted_is_not_retried_and_goes_in_the_nex
 }
 
 #[tokio::test]
-async fn a_child_that_was_retried_lately_is_kept_for_the_whole_time() -> Done {
+async fn a_child_that_was_retried_lately_keeps_its_family_for_the_whole_time() -> Done {
     in_time(async {
-        let (worker, clock, [parent, first, last]) = family().await?;
-        clock.advance(5 * HOUR);
+        let (worker, clock, [parent, _, last]) = family().await?;
+        let other = worker.register("other@1", async |_, ()| Ok(()))?;
+        let mut others = Vec::new();
+        for id in ["a", "b"] {
+            let run = other.start(id, &()).await?;
+            run.ended().await?;
+            others.push(worker.engine().run(run.id().as_str())?);
+            clock.advance(2 * HOUR);
+        }
         last.retry("the operator").await?;
         last.ended().await?;
-        clock.advance(6 * HOUR);
-        until_deleted(&first).await?;
-        until(async || Ok(worker.engine().store().driver(parent.id()).await?.is_none())).await?;
-        assert_eq!(worker.engine().runs().await?.len(), 2);
+        // The second deletion shows that the first round is over.
+        for (hours, other) in [7, 2].into_iter().zip(others) {
+            clock.advance(hours * HOUR);
+            until_deleted(&other).await?;
+        }
+        assert_eq!(worker.engine().runs().await?.len(), 3);
         clock.advance(5 * HOUR);
         until_deleted(&parent).await
     })
