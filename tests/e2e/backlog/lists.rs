@@ -37,6 +37,15 @@ fn a_checklist_is_read_as_people_write_it() {
     with_open_fence[0]["goal"] = "One\n  ```".into();
     let code = "Use\n  ```go\n  []string{}\n  ```";
     let with_code = json!([{ "id": "1", "goal": code, "after": [] }]);
+    let alone = |goal: &str| json!([{ "id": "1", "goal": goal, "after": [] }]);
+    let kept = [
+        "Sum\n  ```\n  after: 2\n  ```",
+        "Use `items(first: 10, after: cursor)`",
+        "Use\n\n      []string{}",
+    ];
+    let kept = kept.map(|goal| (format!("- [ ] {goal}"), alone(goal)));
+    let mut with_value = plain.clone();
+    with_value[1]["goal"] = "Limit before: 3, after: 1".into();
     let saved = format!("\u{feff}\r\n{}", CHECKLIST.replace('\n', "\r\n"));
     for (id, (list, expected)) in [
         (CHECKLIST, &expected),
@@ -49,8 +58,14 @@ fn a_checklist_is_read_as_people_write_it() {
             &plain,
         ),
         ("- One\n- Two (big, after 1; see #12)", &shared_brackets),
+        ("- One\n- Limit before: 3, after: 1", &with_value),
+        (
+            "1. [ ] One\n2. [] Two (after 1)\n3. [ ] ~~Three~~\n4. [ ] d: ~~Four~~",
+            &plain,
+        ),
     ]
     .into_iter()
+    .chain(kept.iter().map(|(list, expected)| (list.as_str(), expected)))
     .enumerate()
     {
         project.write("TODO.md", list);
@@ -88,6 +103,11 @@ fn a_list_that_cannot_be_worked_through_is_refused_before_anything_is_made() {
             "\"lunch\", which is no task's id",
         ),
         (written("- [x] One"), "ticked off"),
+        (
+            written("- [ ] One\n  ```\ncode\n  ```\n- [ ] Two"),
+            "line 4 begins a block of code",
+        ),
+        (written("- [ ] One\n<details>\n- [ ] Two"), "line 2 begins HTML"),
         (written("TODO.md"), "--input-file"),
         ("--input-file=tasks=/dev/null".into(), "/dev/null is empty"),
         ("--input=task_budget=lots".into(), "task_budget"),

@@ -111,6 +111,8 @@ fn no_more_tasks_have_worktrees_than_the_limit_and_cancelling_stops_them() {
 fn an_added_task_is_read_as_a_line_of_the_checklist() {
     let project = project();
     project.backlog(&[&tasks("never"), "--input=rounds=1"]).exits(3);
-    project.run(&["add", "r", "later: Do it (after NEVER)"]).exits(0);
+    project
+        .run(&["add", "r", "- [ ] later: Do it (after NEVER)"])
+        .exits(0);
     assert_eq!(project.states(), "never blocked, later held");
 }

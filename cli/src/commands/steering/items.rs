@@ -14,7 +14,7 @@ pub(crate) struct Add {
     /// The run's id, or a prefix of it
     run: String,
     /// What to do, in plain words
-    #[arg(value_parser = checked_text)]
+    #[arg(value_parser = checked_text, allow_hyphen_values = true)]
     goal: String,
     /// A name for the task [default: the next number]
     #[arg(long)]

@@ -20,6 +20,8 @@ struct Entry {
 /// The tasks are the outermost items with an empty box. A list without any box has a task for each outermost item.
 pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
     let text = with_plain_boxes(text);
+    check_nothing_hidden(&text)?;
+    let prose = prose_of(&text);
     let mut entries = entries(&text);
     let has_boxes = entries.iter().any(|entry| entry.is_ticked.is_some());
     let mut open_until = 0;
@@ -35,16 +37,17 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
         }
         is_task
     });
-    let goals = Vec::from_iter(
+    let places = Vec::from_iter(
         entries
             .iter()
-            .map(|entry| goal_of(&text[entry.place.clone()], has_boxes)),
+            .map(|entry| goal_of(&text, entry.place.clone(), has_boxes)),
     );
+    let goals = Vec::from_iter(places.iter().map(|place| &text[place.clone()]));
     let mut uses = BTreeMap::<_, usize>::new();
     for label in goals.iter().filter_map(|goal| label_of(goal)) {
         *uses.entry(label.to_lowercase()).or_default() += 1;
     }
-    let id_of = |(position, goal): (usize, &String)| {
+    let id_of = |(position, goal): (usize, &&str)| {
         label_of(goal)
             .filter(|label| uses[&label.to_lowercase()] == 1)
             .map_or(position.to_string(), str::to_owned)
@@ -59,7 +62,9 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
         .enumerate()
         .filter(|(index, _)| entries[*index].is_ticked != Some(true))
     {
-        let (goal, named) = split_dependencies(goal, |word| known.contains_key(&word.to_lowercase()));
+        let (goal, named) = split_dependencies(goal, &prose[places[index].clone()], |word| {
+            known.contains_key(&word.to_lowercase())
+        });
         let resolve = |word: String| match known.get(&word.to_lowercase()) {
             Some(needed) => (entries[*needed].is_ticked != Some(true)).then(|| ids[*needed].clone()),
             None => Some(word),
@@ -79,13 +84,65 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
     }
 }
 
-/// Leaves fenced code as it is. A fence ends with its item, so it is looked for once all boxes are mended.
+/// Refuses a list in which Markdown would swallow tasks that were not meant as code or as a comment.
+fn check_nothing_hidden(text: &str) -> Result<(), String> {
+    let mut depth = 0;
+    for (event, place) in Parser::new(text).into_offset_iter() {
+        let block = text[place.clone()].trim();
+        let problem = match event {
+            Event::Start(Tag::Item | Tag::BlockQuote(_)) => {
+                depth += 1;
+                continue;
+            }
+            Event::End(TagEnd::Item | TagEnd::BlockQuote(_)) => {
+                depth -= 1;
+                continue;
+            }
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if depth == 0 && !is_closed(block) => {
+                "begins a block of code that never ends; close it, and indent all of a task's code"
+            }
+            Event::Start(Tag::HtmlBlock)
+                if !block.starts_with("<!--") && block.lines().any(|line| line.contains("- [ ] ")) =>
+            {
+                "begins HTML that hides the tasks below it; put an empty line after the tag"
+            }
+            _ => continue,
+        };
+        return Err(format!(
+            "line {} {problem}",
+            text[..place.start].matches('\n').count() + 1
+        ));
+    }
+    Ok(())
+}
+
+fn is_closed(fenced: &str) -> bool {
+    let last = fenced.rsplit_once('\n').map_or("", |(_, last)| last.trim());
+    last.len() >= 3
+        && fenced.starts_with(&last[..last.floor_char_boundary(3)])
+        && last.trim_matches(['`', '~']).is_empty()
+}
+
+/// The text in lower case, with its code blanked out. Each byte keeps its position.
+fn prose_of(text: &str) -> String {
+    let mut prose = text.to_ascii_lowercase();
+    for (event, place) in Parser::new(text).into_offset_iter() {
+        if matches!(
+            event,
+            Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))
+        ) {
+            prose.replace_range(place.clone(), &" ".repeat(place.len()));
+        }
+    }
+    prose
+}
+
+/// Leaves code as it is. A fence ends with its item, so it is looked for once all boxes are mended.
 fn with_plain_boxes(text: &str) -> String {
     let mended = String::from_iter(text.lines().map(|line| with_plain_box(line) + "\n"));
     let events = Parser::new(&mended).into_offset_iter();
-    let is_fenced = |event: &Event| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
     let mut code = events
-        .filter(|(event, _)| is_fenced(event))
+        .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(_))))
         .map(|(_, place)| place)
         .peekable();
     let (mut kept, mut start) = (String::new(), 0);
@@ -104,30 +161,44 @@ fn with_plain_boxes(text: &str) -> String {
 /// that is struck out counts as ticked.
 fn with_plain_box(line: &str) -> String {
     let rest = line.trim_start();
-    let boxed = rest.strip_prefix(['-', '*', '+']).unwrap_or(rest).trim_start();
-    let found = boxed
-        .strip_prefix('[')
-        .and_then(|inside| inside.split_once(']'))
-        .and_then(|(mark, goal)| {
-            let is_struck_out = goal
-                .trim()
-                .strip_prefix("~~")
-                .is_some_and(|rest| rest.find("~~").is_some_and(|end| end + 2 == rest.len()));
-            match mark.trim() {
-                _ if goal.starts_with('(') => None,
-                "" if !is_struck_out => Some((' ', goal)),
-                "" | "x" | "X" => Some(('x', goal)),
-                _ => None,
-            }
-        });
-    match found {
-        Some((mark, goal)) => format!(
-            "{}- [{mark}] {}",
-            &line[..line.len() - rest.len()],
-            goal.trim_start()
-        ),
-        None => line.to_owned(),
-    }
+    let unnumbered = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+    let after_bullet = match rest.len() - unnumbered.len() {
+        0 => rest.strip_prefix(['-', '*', '+']),
+        _ => unnumbered.strip_prefix(['.', ')']),
+    };
+    let boxed = after_bullet.unwrap_or(rest).trim_start().strip_prefix('[');
+    let Some((mark, goal)) = boxed.and_then(|inside| inside.split_once(']')) else {
+        return line.to_owned();
+    };
+    let mark = match mark.trim() {
+        // A link, or code such as `[]string`.
+        _ if goal.starts_with('(')
+            || (after_bullet.is_none() && mark.is_empty() && !goal.starts_with(' ')) =>
+        {
+            return line.to_owned();
+        }
+        "" if !is_struck_out(goal.trim()) => ' ',
+        "" | "x" | "X" => 'x',
+        _ => return line.to_owned(),
+    };
+    let bullet = match after_bullet {
+        Some(after) if unnumbered != rest => &rest[..rest.len() - after.len()],
+        _ => "-",
+    };
+    format!(
+        "{}{bullet} [{mark}] {}",
+        &line[..line.len() - rest.len()],
+        goal.trim_start()
+    )
+}
+
+/// Whether all of the goal is, with or without its label.
+fn is_struck_out(goal: &str) -> bool {
+    let unlabelled = label_of(goal).and_then(|_| goal.split_once(char::is_whitespace));
+    let inside = unlabelled
+        .map_or(goal, |(_, rest)| rest.trim_start())
+        .strip_prefix("~~");
+    inside.is_some_and(|rest| rest.find("~~").is_some_and(|end| end + 2 == rest.len()))
 }
 
 fn entries(text: &str) -> Vec<Entry> {
@@ -151,15 +222,16 @@ fn entries(text: &str) -> Vec<Entry> {
     entries
 }
 
-/// The item without its bullet and its box.
-fn goal_of(item: &str, has_box: bool) -> String {
-    let item = item.trim();
+/// The place of the item without its bullet and its box.
+fn goal_of(text: &str, place: Range<usize>, has_box: bool) -> Range<usize> {
+    let item = text[place.clone()].trim_end();
     let rest = if has_box {
         item.split_once(']')
     } else {
-        item.split_once(char::is_whitespace)
+        item.trim_start().split_once(char::is_whitespace)
     };
-    rest.unwrap_or_default().1.trim().to_owned()
+    let end = place.start + item.len();
+    end - rest.unwrap_or_default().1.trim_start().len()..end
 }
 
 /// The word before a colon at the start, as in `login: fix it` or `**login**: fix it`.
@@ -172,10 +244,9 @@ fn label_of(goal: &str) -> Option<&str> {
     super::task_list::check_id(label).is_ok().then_some(label)
 }
 
-/// Takes `(after a, b)` and `after: a` out of a goal, and returns the ids that they name.
-fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, Vec<String>) {
-    let lower = goal.to_ascii_lowercase();
-    let mut starts = Vec::from_iter(WAITS_FOR.iter().flat_map(|words| lower.match_indices(words)));
+/// Takes `(after a, b)` and `after: a` out of a goal, and returns the ids that they name. `prose` is [`prose_of`] the goal.
+fn split_dependencies(goal: &str, prose: &str, is_known: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+    let mut starts = Vec::from_iter(WAITS_FOR.iter().flat_map(|words| prose.match_indices(words)));
     starts.sort_unstable();
     let (mut kept, mut named, mut done) = (String::new(), Vec::new(), 0);
     let (mut in_brackets, mut read) = (false, 0);
@@ -210,7 +281,13 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
             ids.iter().all(|id| is_known(id))
         };
         if is_list {
+            // In a sentence, a number may as well be a value, as in "before: 3, after: 1".
+            let may_be_value =
+                !is_bracketed && !begins_line && ids.iter().all(|id| id.parse::<u64>().is_ok());
             named.extend(ids.into_iter().map(str::to_owned));
+            if may_be_value {
+                continue;
+            }
             // It shares its brackets with other words, which must stay whole.
             if is_bracketed && (!before.ends_with(['(', '[']) || rest[length..].starts_with(';')) {
                 continue;
@@ -227,7 +304,12 @@ fn split_dependencies(goal: &str, is_known: impl Fn(&str) -> bool) -> (String, V
 impl TaskSpec {
     /// Reads one task's text as a checklist would. The id is empty unless the text begins with a label.
     pub fn from_text(text: &str, is_known: impl Fn(&str) -> bool) -> Self {
-        let (goal, after) = split_dependencies(text, &is_known);
+        let boxed = with_plain_box(text.trim_start());
+        let text = boxed
+            .split_once(" [ ] ")
+            .filter(|(bullet, _)| !bullet.contains(|c: char| c.is_alphabetic() || c.is_whitespace()));
+        let text = text.map_or(boxed.as_str(), |(_, goal)| goal);
+        let (goal, after) = split_dependencies(text, &prose_of(text), &is_known);
         let id = label_of(text)
             .filter(|label| !is_known(label))
             .unwrap_or_default()
