@@ -43,7 +43,7 @@ pub struct Password {
 
 /// The passwords in `address`, from first to last.
 pub fn passwords_in(address: &str) -> Vec<Password> {
-    let mut found = Vec::from_iter(login_of(address));
+    let mut found = Vec::from_iter(login_of(address).or_else(|| login_of_dsn(address)));
     if !address.contains("://") && !address.to_ascii_lowercase().contains("password=") {
         return found;
     }
@@ -91,5 +91,19 @@ fn login_of(url: &str) -> Option<Password> {
         in_context: value.start - 1..at + 1,
         value,
         removable,
+    })
+}
+
+/// The password in an address without a scheme, as Go's MySQL driver takes it: `user:password@tcp(host)/name`.
+fn login_of_dsn(dsn: &str) -> Option<Password> {
+    let ends = ["@tcp(", "@tcp4(", "@tcp6(", "@unix(", "@(", "@/"];
+    let at = ends.into_iter().find_map(|end| dsn.rfind(end))?;
+    let (user, password) = dsn[..at].split_once(':')?;
+    let is_login =
+        !user.contains(['/', ' ']) && !password.starts_with('/') && !password.contains(char::is_whitespace);
+    is_login.then(|| Password {
+        value: user.len() + 1..at,
+        in_context: user.len()..at + 1,
+        removable: user.len()..at,
     })
 }

@@ -1,5 +1,6 @@
 //! The agents that a command names, which override those of the settings.
 
+use gatefold::internal::{is_credential_name, is_token};
 use gatefold_adapters::{Agent, RoleAgents};
 use gatefold_core::{Workflow, suggest};
 
@@ -51,6 +52,12 @@ impl AgentChoice {
                 .map(one)
                 .collect::<Result<Vec<_>>>()
         };
+        if let Some(name) = self.command.as_deref().and_then(written_credential) {
+            return Err(Error::usage(
+                format!("the agent's command has the value of {name} in it, and the command is stored"),
+                "export that as a variable, and name the variable in the command",
+            ));
+        }
         let command = self
             .command
             .clone()
@@ -81,4 +88,17 @@ impl AgentChoice {
         }
         Ok(())
     }
+}
+
+/// The variable or the option to which the command gives a well-known kind of token.
+fn written_credential(command: &str) -> Option<&str> {
+    let words = Vec::from_iter(
+        command
+            .split([' ', '=', '"', '\''])
+            .filter(|word| !word.is_empty()),
+    );
+    let pair = words
+        .windows(2)
+        .find(|pair| is_credential_name(pair[0]) && is_token(pair[1]));
+    pair.map(|pair| pair[0])
 }

@@ -10,6 +10,7 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         ("PROVIDER", "ghp_madeup0002"),
         ("DATABASE_URL", "postgres://me:madeup%2F0003@db/app"),
         ("DB_PASSWORD", "madeup 0004&"),
+        ("SHOP", "me:madeup0005@tcp(db:3306)/shop"),
         ("CACHE_URL", "redis://me:postgres@cache/1"),
         ("PGPASSWORD", "postgres"),
         ("SORT_KEY", "created_at"),
@@ -36,6 +37,15 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         export.contains("postgres://me:[secret DATABASE_URL]@db/app"),
         "{export}"
     );
+    for command in [
+        "OPENAI_API_KEY=sk-madeup-0006 agent",
+        "agent --api-key 'sk-madeup-0006'",
+    ] {
+        project
+            .run(&["run", "loop", "g", "--agent-cmd", command])
+            .exits(2)
+            .says("the command is stored");
+    }
     project
         .run(&["run", "loop", "g", AGENT, "--input=check=curl -u madeup-0001"])
         .exits(2)
