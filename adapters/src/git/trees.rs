@@ -242,6 +242,12 @@ impl Snapshots {
         Ok(Some(Some(Entry { mode, id })))
     }
 
+    /// Takes the base, ours and theirs. None if they conflict.
+    pub(crate) fn merge_cleanly(&self, trees: [&str; 3]) -> Result<Option<String>> {
+        let (merged, conflicts) = self.merge_by_path(trees, OnConflict::GiveUp)?;
+        Ok(conflicts.is_empty().then_some(merged))
+    }
+
     /// Merges the change from `base` to `theirs` into `ours`, without rename detection. Returns the tree and
     /// the conflicting paths, which keep their content from `ours` unless markers can be written.
     pub(super) fn merge_by_path(

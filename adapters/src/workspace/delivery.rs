@@ -75,6 +75,11 @@ impl RunWorkspace {
         self.snapshots()?.borrow_trees(&other.snapshots, trees)
     }
 
+    /// `tree` with the difference between `from` and `to`. None if that conflicts.
+    pub fn carry_over(&self, [from, to]: &[String; 2], tree: &str) -> Result<Option<String>> {
+        self.snapshots()?.merge_cleanly([from, to, tree])
+    }
+
     /// What was last given to [`Self::note_earlier_runs`].
     pub fn earlier_runs(&self) -> Option<String> {
         std::fs::read_to_string(self.snapshots.join(EARLIER_RUNS)).ok()

@@ -17,6 +17,9 @@ struct Earlier {
     started: Time,
     /// Set when the run is deleted.
     applied: Option<Apply>,
+    /// Its last tree, and the tree that its follow-up began on, if that has another base.
+    #[serde(default)]
+    moved: Option<[String; 2]>,
 }
 
 impl Earlier {
@@ -25,6 +28,7 @@ impl Earlier {
             id: run.id.clone(),
             started: run.state.started,
             applied: None,
+            moved: None,
         }
     }
 
@@ -74,12 +78,26 @@ fn own_apply(run: &Run) -> Option<&Apply> {
 }
 
 /// Call when `follow_up` takes over the change of `earlier`.
-pub(super) fn note(project: &Project, earlier: &Run, follow_up: &RunId) -> Result<()> {
+pub(super) fn note(
+    project: &Project,
+    earlier: &Run,
+    follow_up: &RunId,
+    moved: Option<[String; 2]>,
+) -> Result<()> {
     let mut runs = read(project, &earlier.id).unwrap_or_default();
     for apply in runs.iter().filter_map(|run| run.applied.as_ref()) {
         copy_trees(project, apply, &earlier.id, follow_up)?;
     }
-    runs.insert(0, Earlier::of(earlier));
+    for trees in runs.iter().filter_map(|run| run.moved.as_ref()) {
+        workspace(project, follow_up).borrow_trees(&workspace(project, &earlier.id), trees)?;
+    }
+    runs.insert(
+        0,
+        Earlier {
+            moved,
+            ..Earlier::of(earlier)
+        },
+    );
     write(project, follow_up, &runs)
 }
 
@@ -91,23 +109,41 @@ pub(super) async fn last_apply(project: &Project, run: &Run) -> Result<Option<Ap
     }
     let runs = match read(project, &run.id) {
         Some(runs) => runs,
-        // An import has no list.
+        // An import has no list, so on a branch its base cannot be compared with the earlier run's.
+        None if run.state.delivery.branch.is_some() => Vec::new(),
         None => Vec::from_iter(followed_by(project, run).await.as_ref().map(Earlier::of)),
     };
-    for earlier in runs {
+    for (distance, earlier) in runs.iter().enumerate() {
         let stored = project.engine.load(&earlier.id).await.ok();
-        if let Some(apply) = stored
+        let own = stored
             .as_ref()
             .filter(|stored| earlier.is(stored))
-            .and_then(own_apply)
-        {
+            .and_then(own_apply);
+        if let Some(apply) = own {
             copy_trees(project, apply, &earlier.id, &run.id)?;
-            return Ok(Some(apply.clone()));
-        } else if earlier.applied.is_some() {
-            return Ok(earlier.applied);
+        }
+        if let Some(apply) = own.or(earlier.applied.as_ref()) {
+            return on_own_base(project, &run.id, apply.clone(), &runs[..=distance]);
         }
     }
     Ok(run.state.last_apply().cloned())
+}
+
+/// The apply as if it had been made on the base of the run `id`. Otherwise all that the bases differ in, such as the user's
+/// uncommitted work, would count as that run's change. None if it does not fit there.
+fn on_own_base(
+    project: &Project,
+    id: &RunId,
+    mut apply: Apply,
+    between: &[Earlier],
+) -> Result<Option<Apply>> {
+    for moved in between.iter().rev().filter_map(|earlier| earlier.moved.as_ref()) {
+        match workspace(project, id).carry_over(moved, &apply.of)? {
+            Some(tree) => apply.of = tree,
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(apply))
 }
 
 /// Gives the last apply of a run that is about to be deleted to the runs that include its change.

@@ -125,9 +125,6 @@ pub async fn follow_up(
         }
         (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
-    if follows.base.is_some() {
-        super::earlier_runs::note(project, earlier, &id)?;
-    }
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;
     match old.saved_environment(project, &earlier.id)? {
@@ -243,6 +240,10 @@ fn on_branch(
         .baseline()
         .map(|_| RunFiles::of(project, old, earlier))
         .transpose();
+    let last_tree = files
+        .as_ref()
+        .ok()
+        .and_then(|files| Some(files.as_ref()?.tree.clone()));
     let rest = match (files, earlier.state.delivery.commits.last()) {
         _ if earlier.state.worktrees.values().any(|part| part.lands) => None,
         (Ok(Some(files)), Some(last)) => Some((last.passed.clone(), files.tree)),
@@ -268,14 +269,14 @@ fn on_branch(
             .ask_about_copies([from, to], random_id().as_str())?;
     }
     let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
-    let Some((from, to)) = rest.filter(|(from, to)| from != to) else {
+    let (Some((from, to)), Some(last_tree)) = (rest.filter(|(from, to)| from != to), last_tree) else {
         return Ok(workdir);
     };
     let workspace = project.workspace(workdir.clone(), id);
     let mut carry_over = || {
         workspace.borrow_trees(
             &old.checkout_workspace(project, &earlier.id)?,
-            &[from.clone(), to.clone()],
+            &[from.clone(), to.clone(), last_tree.clone()],
         )?;
         let merge = workspace.merge(&from, &to)?;
         if !merge.conflicts.is_empty() {
@@ -294,7 +295,7 @@ fn on_branch(
         workspace.prepare(&merge, &trash)?.carry_out()?;
         trash.discard();
         follows.base = Some((merge.before, began));
-        Ok(())
+        super::earlier_runs::note(project, earlier, id, Some([last_tree.clone(), merge.after]))
     };
     carry_over().inspect_err(|_| drop(project.workspace(project.checkout.clone(), id).discard_worktree()))?;
     Ok(workdir)
@@ -346,6 +347,7 @@ fn in_copy(
         .workspace(project.checkout.clone(), id)
         .inherit_snapshots(&checkout, &trees)?;
     follows.base = Some((baseline.tree, baseline.since));
+    super::earlier_runs::note(project, earlier, id, None)?;
     worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))
 }
 

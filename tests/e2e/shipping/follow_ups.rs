@@ -246,3 +246,35 @@ fn an_apply_still_counts_once_its_run_is_deleted() {
         assert_eq!(project.shell("ls"), "README\ng\n", "{steps:?}");
     }
 }
+
+#[test]
+fn applying_a_follow_up_on_a_branch_leaves_what_the_user_has_and_the_branch_lacks() {
+    for (flags, branch) in [
+        ("--worktree", "new"),
+        ("--worktree", "old"),
+        ("--sandbox=off", "new"),
+    ] {
+        let (project, mode) = scripted();
+        project.shell("git branch old; echo 1 >committed; git add .; git commit -qm more");
+        project.shell("echo mine | tee notes removed >>README");
+        project
+            .with_goal(
+                "echo 1 | tee f >g; rm removed",
+                &format!("run {mode} g --id=r {flags}"),
+            )
+            .exits(0);
+        project.gatefold("apply r").exits(0);
+        project
+            .with_goal(
+                "echo 2 >f; rm g",
+                &format!("continue r g --id=second --branch={branch}"),
+            )
+            .exits(0);
+        project.gatefold("apply second").exits(0);
+        assert_eq!(
+            project.shell("ls | xargs; cat f; tail -n1 README"),
+            "README committed f notes removed\n2\nmine\n",
+            "{flags} {branch}"
+        );
+    }
+}
