@@ -112,8 +112,15 @@ fn check_earned(
             ..
         } => {
             let is_first = before.scopes[&at.scope()].phases.is_empty();
+            // A nested mode decides for itself when it is done, even over an objection.
+            let is_done = |left: &Outcome| {
+                left.name == outcome::DONE && matches!(left.cause, Cause::NestedMode | Cause::Parts { .. })
+            };
             prop_assert!(
-                is_first || left.as_ref().is_some_and(allows_next_phase),
+                is_first
+                    || left
+                        .as_ref()
+                        .is_some_and(|left| allows_next_phase(left) || is_done(left)),
                 "{at} follows a phase that has not passed"
             );
         }

@@ -291,7 +291,22 @@ impl Prover<'_> {
         let (passed, left_out, commit) =
             snapshot_behind(&record, tree).ok_or_else(|| refusal("is about other files".into()))?;
         let evidence = record.evidence_for(&passed, commit);
-        if let Some(objection) = evidence.iter().find(|result| !result.outcome.passed) {
+        // The commit may leave out just what has been added since a phase objected.
+        let is_superseded = |earlier: &Reached| {
+            evidence
+                .iter()
+                .any(|later| later.at.label() == earlier.at.label())
+        };
+        let on_commit = record
+            .evidence_for(tree, commit)
+            .into_iter()
+            .filter(|result| !is_superseded(result));
+        if let Some(objection) = evidence
+            .iter()
+            .copied()
+            .chain(on_commit)
+            .find(|result| !result.outcome.passed)
+        {
             return Err(refusal(format!(
                 "has `{}` from {} on these files",
                 objection.outcome.name,

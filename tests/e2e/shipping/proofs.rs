@@ -219,3 +219,18 @@ fn a_tag_with_the_name_of_the_base_is_refused() {
         .exits(1)
         .says("refs/tags/origin/main");
 }
+
+#[test]
+fn a_file_that_stays_out_of_the_commit_does_not_answer_an_objection_to_the_rest() {
+    let project =
+        TestProject::new().hook("[ $GATEFOLD_PHASE != fix ] || { echo A=1 >.env; echo done; exit; }");
+    let mode = project.mode(
+        "{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'test', run = 'false', on.fail = 'fix' }, \
+         { name = 'fix', agent = 'builder', prompt = 'p' }, { name = 'lint', run = 'true' }",
+    );
+    project.run(&["run", &mode, "g", "--branch=b", AGENT]).exits(0);
+    project
+        .gatefold("verify --commit b")
+        .exits(1)
+        .says("has `fail` from test");
+}

@@ -233,6 +233,11 @@ impl Outcome {
         self.round.is_some() && !self.passed
     }
 
+    /// Whether a nested mode has ended as `done` although its last verdict objects. That is no pass.
+    pub fn is_done_over_objection(&self) -> bool {
+        self.cause == Cause::NestedMode && self.name == crate::outcome::DONE && !self.passed
+    }
+
     /// Whether the outcome is a judgement of the files. A plain reply, a write or an answer is not.
     pub fn judges_files(&self) -> bool {
         let is_judgement = !matches!(

@@ -118,7 +118,7 @@ impl Fingerprinter<'_> {
         self.add(outcome.map(|outcome| {
             let is_fresh = outcome.round.is_some() && self.is_fresh(outcome.tree.as_ref());
             (
-                &outcome.name,
+                (&outcome.name, outcome.passed),
                 outcome.cause == Cause::Condition,
                 outcome.judges_files(),
                 is_fresh,
@@ -324,7 +324,11 @@ impl Fingerprinter<'_> {
             }
         }
         if !at.scope().is_root() && matters(&relevance.tree) {
-            self.add((scope.has_judged, self.is_fresh(scope.tree.as_ref())));
+            self.add((
+                scope.has_judged,
+                scope.is_rejected,
+                self.is_fresh(scope.tree.as_ref()),
+            ));
         }
         for (needed, _) in relevance.evidence.iter().filter(|(_, from)| matters(from)) {
             // A skip holds for the present files and for any others.

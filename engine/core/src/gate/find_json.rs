@@ -14,6 +14,8 @@ const THINKING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) values: Vec<Found>,
+    /// Where something begins as JSON would, but is none.
+    pub(crate) broken: Vec<Range<usize>>,
     /// The part of the reply that is not thinking.
     pub(crate) answer: Range<usize>,
 }
@@ -53,8 +55,8 @@ pub(crate) fn find_json(text: &str) -> Findings {
     let mut at = text.rfind(CORRECTION).map_or(0, |start| start + CORRECTION.len());
     at = text.len() - text[at..].trim_start_matches('\u{feff}').len();
     let mut found = Findings {
-        values: Vec::new(),
         answer: at..text.len(),
+        ..Findings::default()
     };
     let mut lines = Lines {
         text,
@@ -79,6 +81,7 @@ pub(crate) fn find_json(text: &str) -> Findings {
             if let Some(length) = thinking_length(before, rest) {
                 at = start + length;
                 found.values = Vec::new();
+                found.broken = Vec::new();
                 found.answer.start = at;
             }
             continue;
@@ -89,6 +92,7 @@ pub(crate) fn find_json(text: &str) -> Findings {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let Some(Ok(value)) = values.next() else {
             at = start + broken_length(rest, is_set_off);
+            found.broken.push(start..at);
             continue;
         };
         at = start + values.byte_offset();

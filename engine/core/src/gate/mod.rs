@@ -5,6 +5,7 @@ mod json;
 mod markdown;
 mod marker;
 mod objection;
+mod repair;
 mod repeated_key;
 mod report;
 mod validator;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierRun, Fact, Observation,
-    Outcome, RunId, State, Tree, outcome,
+    Progress, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,27 +118,25 @@ impl State {
         let Some(judged @ Tree::Git(tree)) = &scope.tree else {
             return None;
         };
-        let objects = self
-            .outcomes_since_work()
-            .any(|latest| latest.objects() && latest.tree.as_ref() == Some(judged));
+        let objects = self.phases_since_work().any(|phase| phase.objects_to(judged));
         (!objects && !self.is_overridden() && self.delivery.broken_rule.is_none()).then_some(tree)
     }
 
     fn is_overridden(&self) -> bool {
-        self.outcomes_since_work().any(|latest| latest.overridden)
+        self.phases_since_work()
+            .flat_map(|phase| &phase.outcome)
+            .any(|latest| latest.overridden)
     }
 
-    /// The latest outcome of each of the outermost mode's phases. One from before the first write, such as a plan's, says
-    /// nothing about the work.
-    fn outcomes_since_work(&self) -> impl Iterator<Item = &Outcome> {
+    /// The outermost mode's phases with an outcome since the first write. An earlier one, such as a plan's, says nothing
+    /// about the work.
+    fn phases_since_work(&self) -> impl Iterator<Item = &Arc<Progress>> {
         let phases = self
             .scopes
             .get(&Address::default())
             .into_iter()
             .flat_map(|scope| scope.phases.values());
-        phases
-            .filter(|phase| Some(phase.judged_seq) > self.delivery.first_write)
-            .filter_map(|phase| phase.outcome.as_ref())
+        phases.filter(|phase| Some(phase.judged_seq) > self.delivery.first_write)
     }
 
     pub(super) fn evolve_delivery(&mut self, fact: &Fact) {

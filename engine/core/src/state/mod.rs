@@ -11,6 +11,7 @@ mod function;
 mod hosting;
 mod lead;
 mod lookup;
+mod objections;
 mod outputs;
 mod progress;
 mod registry;
@@ -176,6 +177,8 @@ pub struct Scope {
     /// its latest outcome.
     pub(crate) tree: Option<Tree>,
     pub(crate) has_judged: bool,
+    /// The last verdict on the files is an objection.
+    pub(crate) is_rejected: bool,
     /// How often evidence was refused since the last capped verdict or response from a person.
     pub(crate) refusals: u32,
     pub(crate) threads: BTreeMap<String, Thread>,
@@ -211,6 +214,8 @@ pub struct Progress {
     pub rounds: u32,
     pub extra_rounds: u32,
     pub outcome: Option<Outcome>,
+    /// The latest files that an objection of this phase, or of one inside it, stands against.
+    pub(crate) objected_to: Option<Tree>,
     /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
     /// The number of the event that set `outcome`, or that wrote the phase's artifact.
@@ -234,6 +239,8 @@ pub struct Progress {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Visit {
     pub activity: Activity,
+    /// Whether its latest call has write tools.
+    pub(crate) writes: bool,
     pub feedback: Option<Hash>,
     pub task: Option<Task>,
     /// The revision that the visit is about, or why it could not be read.

@@ -102,6 +102,7 @@ impl State {
         self.forget_earlier_branches(at);
         let parts = self.fans.remove(at).map(|fan| fan.parts).unwrap_or_default();
         let seq = self.seq;
+        self.note_objection(at, outcome);
         self.phase(at, |phase| {
             if outcome.round.is_some() {
                 let is_back =
@@ -201,6 +202,7 @@ impl Scope {
         if outcome.judges_files() || !self.has_judged {
             self.tree = outcome.tree.clone();
             self.has_judged = outcome.judges_files();
+            self.is_rejected = outcome.rejects_files();
         }
     }
 }

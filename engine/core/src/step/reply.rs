@@ -170,10 +170,12 @@ fn read_all(
         let offset = u32::try_from(above).unwrap_or(u32::MAX);
         above += reply.trim_end().lines().count() + BETWEEN_REPLIES.lines().count() - 1;
         let repair = visit.visit.repair.as_ref();
-        let earlier = repair
-            .and_then(|repair| texts.get(repair.earlier))
-            .map(Text::as_str);
-        let objection = earlier.and_then(|earlier| gate.objection_in(earlier)).cloned();
+        let earlier = repair.and_then(|repair| texts.get(repair.earlier));
+        let earlier = earlier.map_or(Vec::new(), |earlier| gate.replies_in(earlier.as_str()));
+        let objection = earlier
+            .iter()
+            .find_map(|earlier| gate.objection_in(earlier))
+            .cloned();
         let (value, line) = match (gate.read(reply), &objection) {
             (Reading::Verdict { value, line }, _) => (value, line.saturating_add(offset)),
             (Reading::Ungated, Some(objection)) => (objection.clone(), offset.saturating_add(1)),
@@ -182,13 +184,16 @@ fn read_all(
         let vetoes = |reply: &str| vetoes(workflow, visit, reply, texts);
         // A veto that cannot be evaluated applies, except on the earlier reply, which is known to be malformed.
         let vetoes_earlier = |earlier: &str| match Gate::json_in(Some(gate), earlier) {
+            _ if visit.phase.veto.is_some() && gate.drops_words(earlier, reply) => true,
             Some(_) => vetoes(earlier) == Some(true),
             None => vetoes(&[earlier.trim_end(), gate.before_repair(), reply].concat()) == Some(true),
         };
         match objection {
             _ if !gate.pass.contains(&value) => Reading::Verdict { value, line },
             Some(value) => Reading::Verdict { value, line },
-            None if vetoes(reply) != Some(false) || earlier.is_some_and(vetoes_earlier) => Reading::Vetoed,
+            None if vetoes(reply) != Some(false) || earlier.iter().copied().any(vetoes_earlier) => {
+                Reading::Vetoed
+            }
             None => Reading::Verdict { value, line },
         }
     });

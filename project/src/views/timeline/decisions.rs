@@ -246,6 +246,7 @@ fn reached(outcome: &Outcome) -> Option<String> {
         Some(Tree::Git(hash)) if outcome.passed && outcome.cause != Cause::NestedMode => {
             Some(format!("tree {hash:.8}"))
         }
+        _ if outcome.is_done_over_objection() => Some("no pass, since its last verdict objects".to_owned()),
         _ => None,
     };
     let grounds = cause(outcome.cause)

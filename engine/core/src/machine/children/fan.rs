@@ -8,7 +8,9 @@ use crate::machine::phase::flow::Finding;
 use crate::machine::{Judged, Machine, Refusal, VisitRef};
 use crate::mode::{Over, Target};
 use crate::state::{Uncommitted, inside};
-use crate::{Activity, Address, Cause, Decision, Hash, Origin, State, Tree, WaitKind, Workflow, outcome};
+use crate::{
+    Activity, Address, Cause, Decision, Hash, Origin, Outcome, State, Tree, WaitKind, Workflow, outcome,
+};
 
 impl Workflow {
     /// For each committing fan-out that ended with uncommitted changes, the git tree before those changes.
@@ -259,7 +261,7 @@ impl<'a> Machine<'a> {
             Some(gate) if is_copies => &gate.others[..],
             _ => &[],
         };
-        let failing = counted().filter(|outcome| !outcome.passed);
+        let failing = counted().filter(|outcome| !outcome.passed && !outcome.is_done_over_objection());
         // A part's error must not hide another part's verdict.
         let mut deciding = failing.min_by_key(|outcome| {
             (
@@ -286,6 +288,7 @@ impl<'a> Machine<'a> {
             None => (Cause::Parts { judged: false }, Some(present)),
         };
         let overridden = outcomes().any(|outcome| outcome.overridden);
+        let has_objection = outcomes().any(Outcome::is_done_over_objection);
         let is_panel =
             is_copies && here.phase.gate().is_some() && !here.phase.writes() && !self.shares_tree(&here.at);
         // Copies give one joint verdict, so start again if they passed on different trees.
@@ -298,6 +301,7 @@ impl<'a> Machine<'a> {
         }
         let mut finding = Finding::new(&name, cause).text(text).on(tree);
         finding.overridden = overridden;
+        finding.has_objection = has_objection;
         self.conclude(here, finding);
     }
 }

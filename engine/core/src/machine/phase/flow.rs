@@ -13,6 +13,8 @@ pub(in crate::machine) struct Finding<'n> {
     text: Option<Hash>,
     pub(in crate::machine) tree: Option<Tree>,
     pub(in crate::machine) overridden: bool,
+    /// The last verdict inside it objects to the files, so it does not pass, whatever its name.
+    pub(in crate::machine) has_objection: bool,
 }
 
 impl<'n> Finding<'n> {
@@ -23,6 +25,7 @@ impl<'n> Finding<'n> {
             text: None,
             tree: None,
             overridden: cause == Cause::Override,
+            has_objection: false,
         }
     }
 
@@ -120,12 +123,13 @@ impl<'a> Machine<'a> {
             text,
             tree,
             overridden,
+            has_objection,
         } = finding;
         let is_verdict = outcome::is_verdict(name) && cause != Cause::Override;
         let outcome = Outcome {
             name: name.to_owned(),
             cause,
-            passed: here.passes(name),
+            passed: here.passes(name) && !has_objection,
             overridden,
             round: is_verdict.then(|| self.rounds_used(here) + 1),
             cap: here.phase.cap(self.scope(here)),

@@ -50,6 +50,7 @@ impl<'a> Machine<'a> {
             .phases
             .values()
             .any(|phase| phase.outcome.as_ref().is_some_and(|o| o.overridden));
+        finding.has_objection = scope.is_rejected;
         self.emit(Decision::ModeEnded {
             at: at.clone(),
             outcome: returned.to_owned(),

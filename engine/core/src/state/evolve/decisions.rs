@@ -18,6 +18,7 @@ impl State {
                 if at.is_root() {
                     self.mode.clone_from(mode);
                 }
+                self.forget_inner_objection(at);
                 self.scopes.insert(
                     at.clone(),
                     Arc::new(Scope {
@@ -28,6 +29,7 @@ impl State {
                         output: None,
                         tree: None,
                         has_judged: false,
+                        is_rejected: false,
                         refusals: 0,
                         threads: BTreeMap::new(),
                         returns: BTreeMap::new(),
@@ -50,6 +52,7 @@ impl State {
             Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => {
                 if let Some(scope) = self.scopes.remove(at) {
+                    self.hand_on_objection(at, &scope);
                     self.visit(at, |visit| {
                         visit.is_mode_unjudged = !scope.has_judged;
                         visit.judged_by_mode = scope.tree.clone().filter(|_| scope.has_judged);
@@ -77,6 +80,7 @@ impl State {
                 concurrency,
                 shared_tree,
             } if self.visits.contains_key(at) => {
+                self.forget_inner_objection(at);
                 self.fans
                     .insert(at.clone(), Fan::new(*values, parts, *concurrency, *shared_tree));
                 self.visit(at, |visit| visit.activity = Activity::Nested);
@@ -139,6 +143,7 @@ impl State {
                 let now = self.updated;
                 self.visit(&attempt.at, |visit| {
                     visit.called_at = now;
+                    visit.writes = *writes;
                     visit.first_tree.get_or_insert_with(|| tree.clone());
                     visit.changes = None;
                     visit.agent = None;

@@ -166,6 +166,9 @@ impl State {
                     self.note_call_made(&attempt.at);
                 }
                 self.compare_uncommitted(&attempt.at, tree.as_ref());
+                if let Some(tree) = tree {
+                    self.carry_objections(&attempt.at, tree);
+                }
                 self.usage.millis = self.usage.millis.saturating_add(*millis);
                 self.set_latest_tree(&attempt.at, tree.as_deref());
                 let Some(visit) = self.visits.get_mut(&attempt.at).map(Arc::make_mut) else {

@@ -74,3 +74,124 @@ fn a_veto_also_reads_the_reply_that_a_repair_completes() {
         assert_eq!(run.state.outcome.is_none(), is_published, "{first}");
     }
 }
+
+#[test]
+fn a_repair_of_json_that_no_veto_can_read_must_keep_its_words() {
+    const CLEAN: &str = r#"{"status": "sound", "findings": []}"#;
+    let audit = r#"{ name = "audit", agent = "r", tools = "read", prompt = "p", repairs = 2, on = { flawed = "end:flawed" },
+        gate = { field = "status", pass = "sound", others = ["flawed"], schema = { required = ["findings"] }, veto = "'critical' in json.findings" } }"#;
+    let cases: [(&[&str], &str); 10] = [
+        (
+            &[r#"{"status": "sound", "findings": ["critical"],}"#, CLEAN],
+            "flawed",
+        ),
+        (
+            &[
+                "{\"status\": \"sound\", \"findings\": [\"critical\", \"a\nb\"]}",
+                CLEAN,
+            ],
+            "flawed",
+        ),
+        (
+            &[
+                r#"{"status": "sound", "status": "sound", "findings": ["critical"]}"#,
+                CLEAN,
+            ],
+            "flawed",
+        ),
+        (
+            &[r#"[{"status": "sound", "findings": ["critical"]}]"#, CLEAN],
+            "flawed",
+        ),
+        (
+            &[r#"{"status": "flawed"}"#, "Sorry, here it comes.", CLEAN],
+            "flawed",
+        ),
+        (
+            &[r#"{"findings": ["critical"]}"#, "Sorry, here it comes.", CLEAN],
+            "flawed",
+        ),
+        (&[r#"{"status": "sound", "findings": [],}"#, CLEAN], "done"),
+        (&["It is fine, see [a: b](c) and {x: 1}.", CLEAN], "done"),
+        (&[r#"{"status": "ok", "findings": ["minor"]}"#, CLEAN], "done"),
+        (
+            &[
+                "{'status': 'sound', 'findings': ['a\nb']}",
+                r#"{"status": "sound", "findings": ["a\nb"]}"#,
+            ],
+            "done",
+        ),
+    ];
+    for (replies, outcome) in cases {
+        let mut run = Scenario::new(audit);
+        replies.iter().for_each(|reply| _ = run.reply(reply));
+        assert_eq!(run.state.outcome.as_deref(), Some(outcome), "{replies:?}");
+    }
+}
+
+#[test]
+fn only_work_on_the_files_answers_an_objection() {
+    for (next, is_answered) in [("", false), (", tools = 'write'", true)] {
+        for is_edited_during_review in [false, true] {
+            let mut run = Scenario::new(&format!(
+                r#"{{ name = "build", agent = "b", prompt = "p" }},
+                {{ name = "review", agent = "r", tools = "read", prompt = "S", GATE, on = {{ blocking = "next" }} }},
+                {{ name = "next", run = "x"{next} }}, {{ name = "last", run = "x" }}"#
+            ));
+            run.edit("built").reply("Done.");
+            if is_edited_during_review {
+                run.edit("saved");
+            }
+            run.reply("S: blocking")
+                .edit("one report")
+                .exit(0)
+                .edit("two reports")
+                .exit(0);
+            assert_eq!(run.state.delivery.passed.is_some(), is_answered, "{next}");
+        }
+    }
+}
+
+#[test]
+fn a_nested_mode_whose_last_verdict_objects_is_no_evidence_although_it_ends_as_done() {
+    let test =
+        r#"{ name = "test", run = "x", exit.5 = "no_tests", on = { fail = "end", no_tests = "end" } }"#;
+    for nesting in [
+        "mode = 'test'",
+        "mode = 'middle'",
+        "mode = 'test', for_each = '[1]', concurrency = 1",
+    ] {
+        for (status, next) in [(0, "last"), (5, "last"), (1, "test")] {
+            let main = format!(
+                "{{ name = 'work', {nesting} }}, {{ name = 'last', run = 'x', requires = ['work'] }}"
+            );
+            let middle = "{ name = 'inner', mode = 'test' }";
+            let mut run = Scenario::nested(&[("main", &main), ("middle", middle), ("test", test)]);
+            assert_eq!(run.exit(status).state.latest.phase(), next, "{nesting}");
+        }
+    }
+}
+
+#[test]
+fn an_objection_at_any_depth_keeps_the_files_from_passing() {
+    let work = r#"{ name = "build", agent = "b", prompt = "p" },
+        { name = "test", run = "x", exit.5 = "no_tests", on = { fail = "lint", no_tests = "lint" } }, { name = "lint", run = "x" }"#;
+    for nesting in [
+        "mode = 'work'",
+        "mode = 'middle'",
+        "mode = 'work', for_each = '[1]', concurrency = 1",
+    ] {
+        for status in [0, 1, 5] {
+            let main = format!("{{ name = 'work', {nesting} }}, {{ name = 'last', run = 'x' }}");
+            let middle = "{ name = 'inner', mode = 'work' }";
+            let mut run = Scenario::nested(&[("main", &main), ("middle", middle), ("work", work)]);
+            run.edit("built").reply("Done.").exit(status);
+            run.edit("one report").exit(0).edit("two reports").exit(0);
+            assert_eq!(
+                run.state.delivery.passed.is_some(),
+                status != 1,
+                "{nesting} {status}"
+            );
+        }
+    }
+}
