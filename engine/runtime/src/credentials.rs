@@ -44,18 +44,28 @@ pub struct Password {
 /// The passwords in `address`, from first to last.
 pub fn passwords_in(address: &str) -> Vec<Password> {
     let mut found = Vec::from_iter(login_of(address).or_else(|| login_of_dsn(address)));
-    if !address.contains("://") && !address.to_ascii_lowercase().contains("password=") {
+    let lower = address.to_ascii_lowercase();
+    let is_connection_string = lower.contains(';')
+        && ["password", "pwd", "key="]
+            .iter()
+            .any(|name| lower.contains(name));
+    if !address.contains("://") && !lower.contains("password=") && !is_connection_string {
         return found;
     }
     let mut start = found.first().map_or(0, |login| login.in_context.end);
-    let delimiters = ['?', '&', ';', ' '];
+    // Only a semicolon ends a parameter that has spaces around its `=`.
+    let is_spaced = is_connection_string && lower.contains(" = ");
+    let delimiters: &[char] = if is_spaced { &[';'] } else { &['?', '&', ';', ' '] };
     for parameter in address[start..].split_inclusive(delimiters) {
-        let bare = parameter.trim_end_matches(delimiters);
-        if let Some((name, _)) = bare.split_once('=')
+        let bare = parameter.trim_end_matches(delimiters).trim_end();
+        if let Some((name, value)) = bare
+            .split_once('=')
+            .map(|(name, value)| (name.trim(), value.trim_start()))
+            && !name.contains(['*', '('])
             && (is_credential_name(name) || name.eq_ignore_ascii_case("pwd"))
         {
             let end = start + bare.len();
-            let value = start + name.len() + 1..end;
+            let value = end - value.len()..end;
             let removable = start..start + parameter.len();
             found.push(Password {
                 value,
@@ -94,16 +104,28 @@ fn login_of(url: &str) -> Option<Password> {
     })
 }
 
-/// The password in an address without a scheme, as Go's MySQL driver takes it: `user:password@tcp(host)/name`.
+/// The password in an address without `://`, such as `user:password@tcp(host)/name`, `user:password@host:3306/name` or
+/// `jdbc:oracle:thin:user/password@host`.
 fn login_of_dsn(dsn: &str) -> Option<Password> {
-    let ends = ["@tcp(", "@tcp4(", "@tcp6(", "@unix(", "@(", "@/"];
-    let at = ends.into_iter().find_map(|end| dsn.rfind(end))?;
-    let (user, password) = dsn[..at].split_once(':')?;
-    let is_login =
-        !user.contains(['/', ' ']) && !password.starts_with('/') && !password.contains(char::is_whitespace);
-    is_login.then(|| Password {
-        value: user.len() + 1..at,
-        in_context: user.len()..at + 1,
-        removable: user.len()..at,
+    let (login, host) = dsn.rsplit_once('@')?;
+    let port = host
+        .split('/')
+        .next()?
+        .split_once(':')
+        .map(|(_, port)| port.parse::<u16>());
+    let is_host = ["tcp(", "tcp4(", "tcp6(", "unix(", "(", "/"]
+        .iter()
+        .any(|start| host.starts_with(start));
+    let user = if dsn.starts_with("jdbc:oracle:") {
+        login.find('/')?
+    } else if is_host || matches!(port, Some(Ok(_))) {
+        login.find(':').filter(|colon| !login[..*colon].contains('/'))?
+    } else {
+        return None;
+    };
+    (!login.contains("://") && !login.contains(char::is_whitespace)).then(|| Password {
+        value: user + 1..login.len(),
+        in_context: user..login.len() + 1,
+        removable: user..login.len(),
     })
 }

@@ -1,6 +1,6 @@
 //! The agents that a command names, which override those of the settings.
 
-use gatefold::internal::{is_credential_name, is_token};
+use gatefold::internal::is_token;
 use gatefold_adapters::{Agent, RoleAgents};
 use gatefold_core::{Workflow, suggest};
 
@@ -52,9 +52,9 @@ impl AgentChoice {
                 .map(one)
                 .collect::<Result<Vec<_>>>()
         };
-        if let Some(name) = self.command.as_deref().and_then(written_credential) {
+        if self.command.as_deref().is_some_and(has_token) {
             return Err(Error::usage(
-                format!("the agent's command has the value of {name} in it, and the command is stored"),
+                "the agent's command has a token in it, and the command is stored",
                 "export that as a variable, and name the variable in the command",
             ));
         }
@@ -90,15 +90,8 @@ impl AgentChoice {
     }
 }
 
-/// The variable or the option to which the command gives a well-known kind of token.
-fn written_credential(command: &str) -> Option<&str> {
-    let words = Vec::from_iter(
-        command
-            .split([' ', '=', '"', '\''])
-            .filter(|word| !word.is_empty()),
-    );
-    let pair = words
-        .windows(2)
-        .find(|pair| is_credential_name(pair[0]) && is_token(pair[1]));
-    pair.map(|pair| pair[0])
+/// A name such as `npm_modules_cache` begins as a token does, but is shorter or has no digits.
+fn has_token(command: &str) -> bool {
+    let mut words = command.split([' ', '=', '"', '\'']);
+    words.any(|word| is_token(word) && word.len() >= 20 && word.matches(char::is_numeric).count() >= 2)
 }

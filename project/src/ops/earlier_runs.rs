@@ -15,7 +15,7 @@ struct Earlier {
     id: RunId,
     /// A later run may have the same id.
     started: Time,
-    /// Set when the run is deleted.
+    /// Set when the run is deleted, or if it has worked in the user's files.
     applied: Option<Apply>,
     /// Its last tree, and the tree that its follow-up began on, if that has another base.
     #[serde(default)]
@@ -82,7 +82,7 @@ pub(super) fn note(
     project: &Project,
     earlier: &Run,
     follow_up: &RunId,
-    moved: Option<[String; 2]>,
+    (moved, applied): (Option<[String; 2]>, Option<Apply>),
 ) -> Result<()> {
     let mut runs = read(project, &earlier.id).unwrap_or_default();
     for apply in runs.iter().filter_map(|run| run.applied.as_ref()) {
@@ -95,6 +95,7 @@ pub(super) fn note(
         0,
         Earlier {
             moved,
+            applied,
             ..Earlier::of(earlier)
         },
     );

@@ -6,7 +6,7 @@ use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
-use gatefold_core::{Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time};
+use gatefold_core::{Apply, Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time};
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
 use crate::context::{Person, Project, machine, repository_of};
@@ -295,7 +295,20 @@ fn on_branch(
         workspace.prepare(&merge, &trash)?.carry_out()?;
         trash.discard();
         follows.base = Some((merge.before, began));
-        super::earlier_runs::note(project, earlier, id, Some([last_tree.clone(), merge.after]))
+        // The change of a run in the checkout is in the user's files, as if it had been applied.
+        let applied = (!old.worktree).then(|| Apply {
+            of: last_tree.clone(),
+            before: from.clone(),
+            after: to.clone(),
+            conflicts: Vec::new(),
+            has_ended: true,
+        });
+        super::earlier_runs::note(
+            project,
+            earlier,
+            id,
+            (Some([last_tree.clone(), merge.after]), applied),
+        )
     };
     carry_over().inspect_err(|_| drop(project.workspace(project.checkout.clone(), id).discard_worktree()))?;
     Ok(workdir)
@@ -347,7 +360,7 @@ fn in_copy(
         .workspace(project.checkout.clone(), id)
         .inherit_snapshots(&checkout, &trees)?;
     follows.base = Some((baseline.tree, baseline.since));
-    super::earlier_runs::note(project, earlier, id, None)?;
+    super::earlier_runs::note(project, earlier, id, (None, None))?;
     worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))
 }
 

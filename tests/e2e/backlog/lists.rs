@@ -40,12 +40,11 @@ fn a_checklist_is_read_as_people_write_it() {
     let alone = |goal: &str| json!([{ "id": "1", "goal": goal, "after": [] }]);
     let kept = [
         "Sum\n  ```\n  after: 2\n  ```",
+        "Limit before: 3, after: 1",
         "Use `items(first: 10, after: cursor)`",
         "Use\n\n      []string{}",
     ];
     let kept = kept.map(|goal| (format!("- [ ] {goal}"), alone(goal)));
-    let mut with_value = plain.clone();
-    with_value[1]["goal"] = "Limit before: 3, after: 1".into();
     let saved = format!("\u{feff}\r\n{}", CHECKLIST.replace('\n', "\r\n"));
     for (id, (list, expected)) in [
         (CHECKLIST, &expected),
@@ -58,7 +57,6 @@ fn a_checklist_is_read_as_people_write_it() {
             &plain,
         ),
         ("- One\n- Two (big, after 1; see #12)", &shared_brackets),
-        ("- One\n- Limit before: 3, after: 1", &with_value),
         (
             "1. [ ] One\n2. [] Two (after 1)\n3. [ ] ~~Three~~\n4. [ ] d: ~~Four~~",
             &plain,
@@ -108,6 +106,12 @@ fn a_list_that_cannot_be_worked_through_is_refused_before_anything_is_made() {
             "line 4 begins a block of code",
         ),
         (written("- [ ] One\n<details>\n- [ ] Two"), "line 2 begins HTML"),
+        (written("1. One\n<details>\n2. Two"), "line 2 begins HTML"),
+        (written("- [ ] One\n<!--\n- [ ] Two"), "line 2 begins a comment"),
+        (
+            written("- [ ] One\n\nLater:\n\n\t- [ ] Two"),
+            "line 5 is indented",
+        ),
         (written("TODO.md"), "--input-file"),
         ("--input-file=tasks=/dev/null".into(), "/dev/null is empty"),
         ("--input=task_budget=lots".into(), "task_budget"),

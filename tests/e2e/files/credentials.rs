@@ -11,6 +11,11 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         ("DATABASE_URL", "postgres://me:madeup%2F0003@db/app"),
         ("DB_PASSWORD", "madeup 0004&"),
         ("SHOP", "me:madeup0005@tcp(db:3306)/shop"),
+        ("PLAIN", "me:/madeup0007@db:3306/shop"),
+        ("ORACLE", "jdbc:oracle:thin:me/madeup0008@db"),
+        ("ODBC", "DRIVER={x};UID=me;PWD=madeup0009"),
+        ("SPACED", "Server=db; Password = madeup0010;"),
+        ("STORAGE", "AccountName=me;AccountKey=madeup0011=="),
         ("CACHE_URL", "redis://me:postgres@cache/1"),
         ("PGPASSWORD", "postgres"),
         ("SORT_KEY", "created_at"),
@@ -38,8 +43,8 @@ fn those_in_the_environment_are_masked_and_ordinary_words_are_not() {
         "{export}"
     );
     for command in [
-        "OPENAI_API_KEY=sk-madeup-0006 agent",
-        "agent --api-key 'sk-madeup-0006'",
+        "OPENAI_API_KEY=sk-madeup-0006-abcdefgh agent",
+        "agent -H 'x-api-key: sk-madeup-0006-abcdefgh'",
     ] {
         project
             .run(&["run", "loop", "g", "--agent-cmd", command])

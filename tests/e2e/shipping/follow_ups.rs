@@ -263,7 +263,10 @@ fn applying_a_follow_up_on_a_branch_leaves_what_the_user_has_and_the_branch_lack
                 &format!("run {mode} g --id=r {flags}"),
             )
             .exits(0);
-        project.gatefold("apply r").exits(0);
+        project.shell("echo mine >removed");
+        if flags == "--worktree" {
+            project.gatefold("apply r").exits(0);
+        }
         project
             .with_goal(
                 "echo 2 >f; rm g",

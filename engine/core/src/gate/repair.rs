@@ -16,35 +16,63 @@ impl Gate {
         }
     }
 
-    /// Whether `repair` lacks a word of an answer in `earlier` that no veto can read: it is malformed, has a key twice, or
-    /// is wrapped in another value.
-    pub(crate) fn drops_words(&self, earlier: &str, repair: &str) -> bool {
-        let Some(Value::Object(repaired)) = Self::json_in(Some(self), repair) else {
+    /// Whether `repair` may have taken out of `earlier` what a veto would find. The veto itself cannot tell, since it may
+    /// find nothing in JSON of the wrong form. `quoted` has the strings that the veto quotes.
+    pub(crate) fn drops_findings(&self, earlier: &str, repair: &str, quoted: &[String]) -> bool {
+        let Some(repaired @ Value::Object(keys)) = &Self::json_in(Some(self), repair) else {
             return false;
         };
-        let findings = find_json(earlier);
+        let (findings, written) = (find_json(earlier), repaired.to_string());
         let is_readable = |found: &Found| {
-            !found.has_repeated_key(earlier) && repaired.keys().any(|key| found.value.get(key).is_some())
+            !found.has_repeated_key(earlier) && keys.keys().any(|key| found.value.get(key).is_some())
         };
-        let unread = findings.values.iter().filter(|found| !is_readable(found));
-        let spans = unread.map(|found| &found.span).chain(&findings.broken);
-        let keys = BTreeSet::from_iter(repaired.keys().flat_map(|key| words(key)));
-        let kept = words(repair);
-        spans
-            .map(|span| &earlier[span.clone()])
-            .filter(|text| text.contains(':'))
-            .map(words)
-            .any(|own| !own.is_disjoint(&keys) && !own.is_subset(&kept))
+        let values = findings
+            .values
+            .iter()
+            .map(|found| (&found.span, is_readable(found)));
+        let mut spans = values.chain(findings.broken.iter().map(|span| (span, false)));
+        let kept = &words_of_values(repair) | &words_of_values(&written);
+        let verdicts = BTreeSet::from_iter(self.values().flat_map(|value| words_of_values(value)));
+        let has_no_field = verdicts.is_disjoint(&kept);
+        spans.any(|(span, is_readable)| {
+            let (json, own) = (&earlier[span.clone()], words_of_values(&earlier[span.clone()]));
+            let has_key = keys.keys().any(|key| json.contains(key.as_str()));
+            let is_answer = has_key && (has_no_field || !own.is_disjoint(&verdicts));
+            quoted
+                .iter()
+                .any(|value| times_given(json, value) > times_given(&written, value))
+                || (!is_readable && is_answer && !own.is_subset(&kept))
+        })
     }
 }
 
+/// Whether the text before `rest` is a key.
+fn ends_key(rest: &str) -> bool {
+    rest.trim_start_matches(['"', '\'', ' ']).starts_with(':')
+}
+
+/// How often the JSON, however broken, has this string as a value.
+fn times_given(json: &str, value: &str) -> usize {
+    let json = json.to_lowercase().replace('\'', "\"");
+    let string = format!("\"{value}\"");
+    let places = json.match_indices(&string);
+    places
+        .filter(|(start, _)| !ends_key(&json[start + string.len()..]))
+        .count()
+}
+
 /// A repair may write a line break or a tab as an escape.
-fn words(json: &str) -> BTreeSet<String> {
+fn words_of_values(json: &str) -> BTreeSet<String> {
     let text = ["\\n", "\\r", "\\t"]
         .iter()
         .fold(json.to_lowercase(), |text, escape| text.replace(escape, " "));
-    let words = text
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty());
-    words.map(str::to_owned).collect()
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut end = 0;
+    let words = text.split_inclusive(|c| !is_in_word(c)).filter_map(|piece| {
+        let word = piece.trim_end_matches(|c| !is_in_word(c));
+        let rest = &text[end + word.len()..];
+        end += piece.len();
+        (!word.is_empty() && !ends_key(rest)).then(|| word.to_owned())
+    });
+    words.collect()
 }

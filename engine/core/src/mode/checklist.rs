@@ -86,6 +86,13 @@ pub(super) fn read(text: &str) -> Result<Vec<TaskSpec>, String> {
 
 /// Refuses a list in which Markdown would swallow tasks that were not meant as code or as a comment.
 fn check_nothing_hidden(text: &str) -> Result<(), String> {
+    let has_boxes = text.contains(" [ ] ");
+    let is_task = |line: &str| {
+        let (bullet, rest) = line.trim_start().split_once(' ').unwrap_or_default();
+        let is_bullet =
+            ["-", "*", "+", ".", ")"].contains(&bullet.trim_start_matches(|c: char| c.is_ascii_digit()));
+        is_bullet && (!has_boxes || rest.starts_with("[ ] "))
+    };
     let mut depth = 0;
     for (event, place) in Parser::new(text).into_offset_iter() {
         let block = text[place.clone()].trim();
@@ -101,10 +108,16 @@ fn check_nothing_hidden(text: &str) -> Result<(), String> {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if depth == 0 && !is_closed(block) => {
                 "begins a block of code that never ends; close it, and indent all of a task's code"
             }
-            Event::Start(Tag::HtmlBlock)
-                if !block.starts_with("<!--") && block.lines().any(|line| line.contains("- [ ] ")) =>
-            {
+            Event::Start(Tag::HtmlBlock) if block.starts_with("<!--") && !block.contains("-->") => {
+                "begins a comment that never ends; close it with `-->`"
+            }
+            Event::Start(Tag::HtmlBlock) if !block.starts_with("<!--") && block.lines().any(is_task) => {
                 "begins HTML that hides the tasks below it; put an empty line after the tag"
+            }
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+                if depth == 0 && has_boxes && is_task(block) =>
+            {
+                "is indented so far that its task counts as code; indent it less"
             }
             _ => continue,
         };
@@ -249,6 +262,7 @@ fn split_dependencies(goal: &str, prose: &str, is_known: impl Fn(&str) -> bool) 
     let mut starts = Vec::from_iter(WAITS_FOR.iter().flat_map(|words| prose.match_indices(words)));
     starts.sort_unstable();
     let (mut kept, mut named, mut done) = (String::new(), Vec::new(), 0);
+    let first_before = prose.find("before:");
     let (mut in_brackets, mut read) = (false, 0);
     for (start, words) in starts {
         let (before, rest) = (&goal[..start], &goal[start + words.len()..]);
@@ -259,7 +273,9 @@ fn split_dependencies(goal: &str, prose: &str, is_known: impl Fn(&str) -> bool) 
         let is_bracketed =
             in_brackets && before.trim_end().ends_with(['(', '[', ',', ';']) && rest.starts_with([' ', ':']);
         let begins_line = before.trim_end_matches([' ', '\t', '-', '*']).ends_with('\n');
-        let is_labelled = rest.starts_with(':') && !before.ends_with(char::is_alphanumeric);
+        // As in "before: 3, after: 1".
+        let compares = first_before.is_some_and(|first| first < start) && !begins_line;
+        let is_labelled = rest.starts_with(':') && !before.ends_with(char::is_alphanumeric) && !compares;
         if start < done || !(is_bracketed || is_labelled || (begins_line && rest.starts_with(' '))) {
             continue;
         }
@@ -281,13 +297,7 @@ fn split_dependencies(goal: &str, prose: &str, is_known: impl Fn(&str) -> bool) 
             ids.iter().all(|id| is_known(id))
         };
         if is_list {
-            // In a sentence, a number may as well be a value, as in "before: 3, after: 1".
-            let may_be_value =
-                !is_bracketed && !begins_line && ids.iter().all(|id| id.parse::<u64>().is_ok());
             named.extend(ids.into_iter().map(str::to_owned));
-            if may_be_value {
-                continue;
-            }
             // It shares its brackets with other words, which must stay whole.
             if is_bracketed && (!before.ends_with(['(', '[']) || rest[length..].starts_with(';')) {
                 continue;

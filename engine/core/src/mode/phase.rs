@@ -63,6 +63,8 @@ pub struct Phase {
     /// The nested mode's artifacts go into their own folder.
     pub(crate) subfolder: bool,
     pub(crate) veto: Option<Template>,
+    /// The strings that the veto quotes, such as `critical`.
+    pub(crate) veto_values: Vec<String>,
     pub(crate) collect: Option<Template>,
     pub(crate) attempts: u32,
     pub(crate) when: Option<Template>,
@@ -202,6 +204,7 @@ impl Phase {
             item_loops: Vec::new(),
             subfolder: false,
             veto: None,
+            veto_values: Vec::new(),
             collect: None,
             attempts: Policy::default().attempts,
             when: None,

@@ -222,6 +222,8 @@ pub struct Progress {
     pub(crate) judged_seq: u64,
     /// The untracked files that the phase's command is known to write.
     pub(crate) outputs: outputs::Outputs,
+    /// The untracked changes of the command's last run, if that had to be repeated. The repeat may first go back for evidence.
+    pub(crate) earlier_changes: outputs::Outputs,
     /// The parts behind `outcome`, if the phase fanned out.
     pub(crate) parts: Vec<Part>,
     /// The files that the phase has collected.

@@ -1,6 +1,7 @@
 //! Folding the events that enter a phase or give it an outcome.
 
-use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Scope, State, Tree, Visit};
+use super::Outputs;
+use crate::{Activity, Address, Cause, Hash, Origin, Outcome, Part, Progress, Scope, State, Tree, Visit};
 
 impl State {
     pub(super) fn enter(&mut self, at: &Address, origin: &Origin, feedback: Option<Hash>) {
@@ -85,7 +86,8 @@ impl State {
         self.judge_uncommitted(at, outcome);
         let Some(visit) = self.visits.get(at) else { return };
         let idle = visit.first_tree.is_some() && visit.first_tree == outcome.tree;
-        if outcome.passed && visit.repeats > 0 {
+        let was_repeated = |phase: &Progress| phase.earlier_changes != Outputs::default();
+        if outcome.passed && (visit.repeats > 0 || self.progress(at).is_some_and(was_repeated)) {
             let changes = visit.changes.clone().unwrap_or_default();
             self.phase(at, |phase| phase.outputs.add(changes));
         }
@@ -117,6 +119,7 @@ impl State {
             phase.outcome = Some(outcome.clone());
             phase.judged_at = Some(at.clone());
             phase.judged_seq = seq;
+            phase.earlier_changes = Outputs::default();
             phase.parts = parts;
             phase.exhausted = false;
         });

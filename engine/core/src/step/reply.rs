@@ -184,7 +184,11 @@ fn read_all(
         let vetoes = |reply: &str| vetoes(workflow, visit, reply, texts);
         // A veto that cannot be evaluated applies, except on the earlier reply, which is known to be malformed.
         let vetoes_earlier = |earlier: &str| match Gate::json_in(Some(gate), earlier) {
-            _ if visit.phase.veto.is_some() && gate.drops_words(earlier, reply) => true,
+            _ if visit.phase.veto.is_some()
+                && gate.drops_findings(earlier, reply, &visit.phase.veto_values) =>
+            {
+                true
+            }
             Some(_) => vetoes(earlier) == Some(true),
             None => vetoes(&[earlier.trim_end(), gate.before_repair(), reply].concat()) == Some(true),
         };

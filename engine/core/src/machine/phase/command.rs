@@ -75,7 +75,8 @@ impl<'a> Machine<'a> {
             .filter_map(|phase| self.scope(here).phases.get(&phase.name));
         let known = phases
             .map(|phase| &phase.outputs)
-            .chain([&self.visit(here).earlier_changes]);
+            .chain([&self.visit(here).earlier_changes])
+            .chain(self.state.progress(&here.at).map(|phase| &phase.earlier_changes));
         Outputs::cover(&Vec::from_iter(known), changes)
     }
 

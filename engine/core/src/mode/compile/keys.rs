@@ -29,11 +29,13 @@ impl<'a> Compiler<'a> {
             self.branches
                 .insert(branch.name.clone(), compiled.under(index).under("parallel")?);
         }
-        let veto = spec
-            .gate
-            .as_ref()
-            .and_then(|gate| gate.veto.as_deref())
-            .map(|veto| self.veto(veto));
+        let expression = spec.gate.as_ref().and_then(|gate| gate.veto.as_deref());
+        let quoted = expression
+            .unwrap_or_default()
+            .split(['\'', '"'])
+            .skip(1)
+            .step_by(2);
+        let veto = expression.map(|veto| self.veto(veto));
         if spec.attempts == Some(0) {
             return Err(Problem::new("a call needs at least one attempt", "use 1 or more").under("attempts"));
         }
@@ -76,6 +78,7 @@ impl<'a> Compiler<'a> {
             keeps_exchange: self.exchanges.contains(&spec.name),
             must_change: spec.must_change.unwrap_or(true),
             veto: veto.transpose().under("veto").under("gate")?,
+            veto_values: quoted.map(str::to_lowercase).collect(),
             requires: requires?,
             collect: spec
                 .collect

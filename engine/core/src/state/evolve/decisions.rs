@@ -129,7 +129,14 @@ impl State {
             }
             Decision::ResultKept { at } => self.keep_result(at),
             Decision::EvidenceCarried { at, from, to } => self.carry_evidence(at, from, to),
-            Decision::CallRepeated { at } => self.visit(at, Visit::repeat),
+            Decision::CallRepeated { at } => {
+                self.visit(at, Visit::repeat);
+                if let Some(visit) = self.visits.get(at).filter(|_| !at.is_item()).cloned() {
+                    self.phase(at, |phase| {
+                        phase.earlier_changes.clone_from(&visit.earlier_changes)
+                    });
+                }
+            }
             Decision::CallStarted {
                 attempt,
                 role,

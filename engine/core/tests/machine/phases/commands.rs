@@ -124,3 +124,15 @@ fn two_commands_that_each_rewrite_a_cache_both_count() {
     }
     run.is("calls ship");
 }
+
+#[test]
+fn a_command_that_goes_back_for_evidence_between_its_two_runs_still_learns_its_output() {
+    let mut run = Scenario::new(&format!(
+        r#"{PUBLISH}, {{ name = "last", run = "x", requires = ["test", "publish"] }}"#
+    ));
+    run.exit(0);
+    passes_and_writes(&mut run, &["smoke.log"], &[]);
+    run.is("calls test").exit(0);
+    passes_and_writes(&mut run, &[], &["smoke.log"]);
+    run.is("calls last");
+}

@@ -76,11 +76,44 @@ fn a_veto_also_reads_the_reply_that_a_repair_completes() {
 }
 
 #[test]
-fn a_repair_of_json_that_no_veto_can_read_must_keep_its_words() {
+fn a_repair_must_keep_the_findings_that_a_veto_could_not_read() {
     const CLEAN: &str = r#"{"status": "sound", "findings": []}"#;
     let audit = r#"{ name = "audit", agent = "r", tools = "read", prompt = "p", repairs = 2, on = { flawed = "end:flawed" },
         gate = { field = "status", pass = "sound", others = ["flawed"], schema = { required = ["findings"] }, veto = "'critical' in json.findings" } }"#;
-    let cases: [(&[&str], &str); 10] = [
+    let cases: [(&[&str], &str); 16] = [
+        (
+            &[
+                "{\"status\": \"sound\", \"findings\": [\"critical\"]}\n{\"status\": \"sound\"}",
+                CLEAN,
+            ],
+            "flawed",
+        ),
+        (
+            &[r#"{"status": "sound", "issues": ["critical"]}"#, CLEAN],
+            "flawed",
+        ),
+        (
+            &[
+                r#"{"status": "sound", "findings": ["critical", "a critical one"],}"#,
+                r#"{"status": "sound", "findings": ["a critical one"]}"#,
+            ],
+            "flawed",
+        ),
+        (
+            &[r#"{"evaluation": {"status": "sound", "findings": []}}"#, CLEAN],
+            "done",
+        ),
+        (
+            &["It returns:\n{ status: 404, body: \"missing\" }", CLEAN],
+            "done",
+        ),
+        (
+            &[
+                r#"{"status": "sound", "findings": ["café"],}"#,
+                r#"{"status": "sound", "findings": ["caf\u00e9"]}"#,
+            ],
+            "done",
+        ),
         (
             &[r#"{"status": "sound", "findings": ["critical"],}"#, CLEAN],
             "flawed",
