@@ -137,3 +137,28 @@ fn a_host_is_refused_several_builders_at_the_start() {
     let started = project().gatefold("start task g --session s --input builders=2");
     started.exits(1).says("in worktrees of its own");
 }
+
+#[test]
+fn the_report_of_the_check_stays_off_the_branch() {
+    for report in ["ls", "date +%N"] {
+        let project = project();
+        project.put_note("commentator-", JUDGE);
+        let check = format!("--input=check={report} >report.xml");
+        project
+            .run(&[
+                "run",
+                "task",
+                "g",
+                "--branch=b",
+                AGENT,
+                "--input=builders=2",
+                &check,
+            ])
+            .exits(0);
+        assert_eq!(
+            project.shell("git ls-tree --name-only b"),
+            "2.txt\nREADME\n",
+            "{report}"
+        );
+    }
+}

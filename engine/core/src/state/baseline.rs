@@ -231,10 +231,26 @@ impl State {
             && before != after
         {
             let trees = (before.clone(), after.clone());
-            match self.worktree_mut(&attempt.at) {
-                Some(worktree) => Arc::make_mut(&mut worktree.outputs).push(trees),
-                None => Arc::make_mut(&mut self.edits.outputs).push(trees),
-            }
+            Arc::make_mut(self.outputs_mut(&attempt.at)).push(trees);
+        }
+    }
+
+    /// The files of the visit `from` reach those of the visit `to`. What checks have written stays their output there.
+    pub(super) fn copy_outputs(&mut self, from: &Address, to: &Address) {
+        let (copied, own) = (self.outputs_mut(from).clone(), self.outputs_mut(to));
+        let shared = own
+            .iter()
+            .zip(copied.iter())
+            .take_while(|(own, copied)| own == copied)
+            .count();
+        Arc::make_mut(own).extend_from_slice(&copied[shared..]);
+    }
+
+    fn outputs_mut(&mut self, at: &Address) -> &mut Arc<Vec<(String, String)>> {
+        let key = self.worktree_key(at).cloned();
+        match key.and_then(|key| self.worktrees.get_mut(&key)) {
+            Some(worktree) => &mut Arc::make_mut(worktree).outputs,
+            None => &mut self.edits.outputs,
         }
     }
 

@@ -129,6 +129,9 @@ impl State {
                 worktree.stage = WorktreeStage::Open;
                 worktree.name.clone_from(name);
                 worktree.base.clone_from(base);
+                if base.is_none() {
+                    self.copy_outputs(&at.scope(), at);
+                }
                 self.set_ready(at, false);
             }
             Decision::MergeRequested { at, request } => {
@@ -264,7 +267,10 @@ impl State {
         let Some(files) = files else { return };
         self.set_latest_tree(&self.merge_target(at), Some(&files.tree));
         match (request.source, self.worktree_mut(at)) {
-            (MergeSource::Part { at: part, .. }, _) => self.own_worktree(&part, |part| part.is_taken = true),
+            (MergeSource::Part { at: part, .. }, _) => {
+                self.own_worktree(&part, |part| part.is_taken = true);
+                self.copy_outputs(&part, &self.merge_target(at));
+            }
             (MergeSource::Branch(tip), Some(worktree)) => {
                 worktree.base = Some(tip);
                 worktree.conflicts.clone_from(&files.conflicts);
