@@ -24,7 +24,8 @@ impl Gate {
         };
         let (findings, written) = (find_json(earlier), repaired.to_string());
         let is_readable = |found: &Found| {
-            !found.has_repeated_key(earlier) && keys.keys().any(|key| found.value.get(key).is_some())
+            let mut own = found.value.as_object().into_iter().flatten();
+            own.any(|(key, _)| keys.contains_key(key)) && !found.has_repeated_key(earlier)
         };
         let values = findings
             .values
@@ -34,16 +35,22 @@ impl Gate {
         let kept = &words_of_values(repair) | &words_of_values(&written);
         let verdicts = BTreeSet::from_iter(self.values().flat_map(|value| words_of_values(value)));
         let has_no_field = verdicts.is_disjoint(&kept);
+        let given = Vec::from_iter(quoted.iter().map(|value| (value, times_given(&written, value))));
         spans.any(|(span, is_readable)| {
-            let (json, own) = (&earlier[span.clone()], words_of_values(&earlier[span.clone()]));
-            let has_key = keys.keys().any(|key| json.contains(key.as_str()));
+            let json = &earlier[span.clone()];
+            let own = words_of_values(json);
+            let has_key = json.split(|c| !is_in_word(c)).any(|word| keys.contains_key(word));
             let is_answer = has_key && (has_no_field || !own.is_disjoint(&verdicts));
-            quoted
+            given
                 .iter()
-                .any(|value| times_given(json, value) > times_given(&written, value))
+                .any(|(value, times)| times_given(json, value) > *times)
                 || (!is_readable && is_answer && !own.is_subset(&kept))
         })
     }
+}
+
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || "_-".contains(c)
 }
 
 /// Whether the text before `rest` is a key.
@@ -66,7 +73,6 @@ fn words_of_values(json: &str) -> BTreeSet<String> {
     let text = ["\\n", "\\r", "\\t"]
         .iter()
         .fold(json.to_lowercase(), |text, escape| text.replace(escape, " "));
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut end = 0;
     let words = text.split_inclusive(|c| !is_in_word(c)).filter_map(|piece| {
         let word = piece.trim_end_matches(|c| !is_in_word(c));
