@@ -88,6 +88,15 @@ impl Store for Ledger {
     }
 
     async fn delete(&self, run: &RunId) -> Result<()> {
+        // The event that begins a deletion comes after the run's export.
+        let before_last = self.store.head(run).await?.seq.saturating_sub(1);
+        let last = self.store.read(run, before_last).await?;
+        self.process
+            .world
+            .lock()
+            .tally
+            .kinds
+            .extend(last.iter().map(|record| record.bytes[0]));
         self.process.world.lock().unanswered = None;
         self.process
             .world
