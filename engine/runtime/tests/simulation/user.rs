@@ -272,7 +272,7 @@ impl User<'_> {
         let was_hosted = seen
             .iter()
             .any(|seen| matches!(seen, Observation::HostChanged { .. }));
-        // Telling or extending twice means it twice. Nobody delivers the others: the engine makes them in the commit that
+        // Telling, extending or reopening twice means it twice. Nobody delivers the others: the engine makes them in the commit that
         // needs them.
         seen.retain(|seen| {
             !matches!(
@@ -299,6 +299,7 @@ impl User<'_> {
                     | Observation::ToolRequested { .. }
                     | Observation::ArtifactSubmitted { .. }
                     | Observation::EndRequested { .. }
+                    | Observation::ReopenRequested { .. }
             )
         });
         // An offer that a change of host has withdrawn is prepared again as the same attempt.

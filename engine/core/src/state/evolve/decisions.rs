@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::state::Repair;
-use crate::{Activity, Decision, Fan, Scope, Stage, State, Visit, Wait};
+use crate::{Activity, Decision, Fan, Scope, Stage, State, Visit, Wait, WaitKind};
 
 impl State {
     pub(super) fn apply(&mut self, decision: &Decision) {
@@ -201,6 +201,10 @@ impl State {
                 tree,
                 deadline,
             } => {
+                // The person may change any file before the command runs again.
+                if *kind == WaitKind::Stale && self.progress(at).is_some() {
+                    self.phase(at, |phase| phase.earlier_changes = Default::default());
+                }
                 self.wait_count = self.wait_count.saturating_add(1);
                 if let Some(due) = *deadline {
                     self.deadlines.insert((due, *wait));
