@@ -292,15 +292,11 @@ impl Prover<'_> {
             snapshot_behind(&record, tree).ok_or_else(|| refusal("is about other files".into()))?;
         let evidence = record.evidence_for(&passed, commit);
         // The commit may leave out just what has been added since a phase objected.
-        let is_superseded = |earlier: &Reached| {
-            evidence
-                .iter()
-                .any(|later| later.at.label() == earlier.at.label())
-        };
+        let judged_since = BTreeSet::from_iter(evidence.iter().map(|result| result.at.label()));
         let on_commit = record
             .evidence_for(tree, commit)
             .into_iter()
-            .filter(|result| !is_superseded(result));
+            .filter(|result| !judged_since.contains(&result.at.label()));
         if let Some(objection) = evidence
             .iter()
             .copied()
