@@ -308,7 +308,7 @@ fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
     }
 }
 
-pub(super) fn has_conflict_markers(text: &[u8]) -> bool {
+fn has_conflict_markers(text: &[u8]) -> bool {
     [b"<<<<<<< ", b">>>>>>> "].iter().all(|marker| {
         text.split(|byte| *byte == b'\n')
             .any(|line| line.starts_with(*marker))

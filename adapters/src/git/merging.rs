@@ -8,7 +8,6 @@ use gatefold::internal::Merging;
 use gatefold_core::{MergeSource, MergedFiles};
 use serde::{Deserialize, Serialize};
 
-use super::change::has_conflict_markers;
 use super::commit::is_credential_file;
 use super::{Snapshots, names, path_list};
 use crate::TrashFolder;
@@ -32,6 +31,14 @@ struct Plan {
 /// Git moves a file that is in the way of a folder to a name that ends in its side's label.
 fn is_named_by_merge(name: &str) -> bool {
     LABELS.iter().any(|label| name.ends_with(&format!("{label}}}")))
+}
+
+/// How many lines open or close a conflict. A resolver may have removed only some of them.
+fn markers_in(text: &[u8]) -> usize {
+    let lines = text.split(|byte| *byte == b'\n');
+    lines
+        .filter(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
+        .count()
 }
 
 impl Snapshots {
@@ -196,8 +203,8 @@ impl Snapshots {
             |(path, change), content| {
                 let name = path.to_string_lossy().into_owned();
                 let is_unresolved = is_named_by_merge(&name)
-                    || (has_conflict_markers(content)
-                        && !has_conflict_markers(&self.content(change.old.as_ref())?));
+                    || (markers_in(content) > 0
+                        && markers_in(content) > markers_in(&self.content(change.old.as_ref())?));
                 if is_unresolved && !earlier_conflicts.is_empty() {
                     conflicts.push(name);
                 } else if change.old.is_none() && is_credential_file(path, &String::from_utf8_lossy(content))

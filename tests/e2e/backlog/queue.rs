@@ -63,16 +63,36 @@ fn a_conflict_goes_to_the_resolver_and_its_result_is_reviewed() {
 
 #[test]
 fn conflict_markers_never_land_even_if_the_check_and_the_reviewer_pass_them() {
-    let project = project();
-    for item in ["a", "b"] {
-        project.put_note(&format!("builder-{item}"), "echo $GATEFOLD_ITEM >>README");
-        project.put_note(&format!("resolver-{item}"), "");
+    for resolution in ["", "sed -i '/^<<<<<<< /d' README"] {
+        let project = project();
+        for item in ["a", "b"] {
+            project.put_note(&format!("builder-{item}"), "echo $GATEFOLD_ITEM >>README");
+            project.put_note(&format!("resolver-{item}"), resolution);
+        }
+        project
+            .backlog(&[&tasks("a b c")])
+            .exits(3)
+            .says("2 landed, 1 blocked");
+        project.assert_each_commit_passes();
     }
+}
+
+#[test]
+fn a_task_waits_before_it_lands_without_a_source_file_that_git_ignores() {
+    let project = project();
+    project.shell("echo lib/ >.gitignore && git add . && git commit -qm ignore");
+    project.put_note(
+        "builder-a",
+        "mkdir -p lib; echo x=1 >lib/mod.py; echo import lib.mod >main.py",
+    );
     project
-        .backlog(&[&tasks("a b c")])
+        .backlog(&[&tasks("a b")])
         .exits(3)
-        .says("2 landed, 1 blocked");
-    project.assert_each_commit_passes();
+        .says("1 landed, 1 blocked")
+        .says("lib/mod.py");
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.landed(), ["b", "a"]);
 }
 
 #[test]

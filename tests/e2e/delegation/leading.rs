@@ -339,3 +339,59 @@ fn a_lead_has_its_roles_prompt_and_schema_and_is_sent_back_if_its_evidence_goes_
     assert_eq!(project.calls(), ["test", "boss", "test", "boss", "boss"]);
     project.was_shown("boss", &["Be brief.\n\nthe goal", "answer"], &[]);
 }
+
+#[test]
+fn files_that_a_task_objects_to_are_not_committed_whatever_its_lead_replies() {
+    const MODE: &str = "format = 1
+name = 'team'
+phase = [{ name = 'lead', delegate = 'boss' }]
+role = [
+    { name = 'boss', spawns = ['writer', 'judge', 'deputy', 'checked'], max_depth = 2 },
+    { name = 'writer', tools = 'write' },
+    { name = 'judge', gate = { field = 'status', pass = 'pass', others = ['fail'] } },
+    { name = 'deputy', spawns = ['judge'] },
+    { name = 'checked', mode = 'checked.toml' },
+]";
+    const CHECKED: &str = "format = 1
+name = 'checked'
+phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name = 'lint', run = 'true' }]";
+    // Each word is one turn of the lead: a role, and what the task is told.
+    let commits = MODE.replace("delegate = 'boss'", "delegate = 'boss', commit = true");
+    let cases = [
+        ("writer:bad judge:fail", false),
+        ("writer:bad judge:fail judge:pass", false),
+        ("writer:bad judge:unsure", false),
+        ("writer:bad deputy:fail", false),
+        ("writer:bad judge:fail writer:worse", false),
+        ("writer:bad checked:x", false),
+        ("writer:bad judge:fail writer:worse judge:fail writer:bad", false),
+        (
+            "writer:bad judge:fail checked:x writer:good judge:pass checked:x",
+            true,
+        ),
+    ];
+    let with_commit = [cases[0], cases[7]].map(|case| (&*commits, case));
+    for (mode, (turns, is_committed)) in cases.map(|case| (MODE, case)).into_iter().chain(with_commit) {
+        let project = playing(&format!(
+            r#"told() {{ cat "$NOTES/told"; }}
+            boss() {{
+                step=$(echo '{turns} ' | cut -d' ' -f"$(turn)")
+                [ -z "$step" ] || {{ echo "${{step#*:}}" >"$NOTES/told"; spawn s "${{step%:*}}" "turn $(turn)"; }}
+                echo All is well.
+            }}
+            writer() {{ told >a.txt; echo Written.; }}
+            judge() {{ verdict "$(told)"; }}
+            deputy() {{ [ "$(turn)" != 1 ] || spawn d judge look; echo Fine.; }}"#
+        ));
+        project.put_note("team.toml", mode);
+        project.put_note("checked.toml", CHECKED);
+        let run = project.run(&["run", "../notes/team.toml", "g", "--id=r", "--branch=b", AGENT]);
+        run.exits(0);
+        assert_eq!(
+            !project.shell("git branch --list b").is_empty(),
+            is_committed,
+            "{turns}"
+        );
+        project.gatefold("verify r").exits(0);
+    }
+}

@@ -141,10 +141,18 @@ fn each_of_the_operators_choices_works() {
 }
 
 #[test]
+fn a_test_command_that_is_given_runs_on_prose_too() {
+    let project = promotion("coder() { echo more >>README; echo 'CODER_STATUS: ready'; }");
+    project.promote("promotion", "echo a dead link; false", "true");
+    project.was_shown("coder", &["a dead link"], &[]);
+    assert_eq!(project.calls_by("auditor"), 0);
+}
+
+#[test]
 fn a_failed_smoke_test_stops_the_promotion_and_prose_needs_no_tests() {
     let project = promotion("coder() { echo more >>README; echo 'CODER_STATUS: ready'; }");
     project
-        .promote("promotion", "false", "false")
+        .promote("promotion", "", "false")
         .exits(3)
         .says("There is no code");
     project.decide("approve r").exits(1);

@@ -228,9 +228,14 @@ fn a_file_that_stays_out_of_the_commit_does_not_answer_an_objection_to_the_rest(
         "{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'test', run = 'false', on.fail = 'fix' }, \
          { name = 'fix', agent = 'builder', prompt = 'p' }, { name = 'lint', run = 'true' }",
     );
-    project.run(&["run", &mode, "g", "--branch=b", AGENT]).exits(0);
+    let refusal = "just the files that test objects to";
     project
-        .gatefold("verify --commit b")
-        .exits(1)
-        .says("has `fail` from test");
+        .run(&["run", &mode, "g", "--branch=b", AGENT])
+        .exits(3)
+        .says(refusal);
+    project
+        .run(&["run", &mode, "g", "--worktree", "--id=r", AGENT])
+        .exits(0);
+    project.gatefold("apply r --branch b").exits(1).says(refusal);
+    assert_eq!(project.shell("git branch --list b"), "");
 }

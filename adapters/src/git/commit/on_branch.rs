@@ -50,6 +50,7 @@ impl Committer<'_> {
             Some(commit) => commit,
             None if !may_commit => return Ok(None),
             None => {
+                self.refuse_rejected(request, baseline, &parent, &tree)?;
                 self.refuse_agents_code(&ignored, request)?;
                 self.ask_about_missing_sources()?;
                 let mut commit = parent;
@@ -116,6 +117,27 @@ impl Committer<'_> {
         ))
     }
 
+    /// A file that stays out of the commit, such as `.env`, answers no objection to the others.
+    fn refuse_rejected(
+        &self,
+        request: &BranchRequest,
+        baseline: &Baseline,
+        parent: &str,
+        tree: &str,
+    ) -> Result<()> {
+        // Files that cannot be committed, as when they have a secret, are other files.
+        let is_same = |snapshot: &str| {
+            self.plan(baseline, Some(parent), snapshot)
+                .is_ok_and(|planned| planned.tree == tree)
+        };
+        match request.rejected.iter().find(|(_, snapshot)| is_same(snapshot)) {
+            Some((phase, _)) => Err(crate::AdapterError::CannotCommit(format!(
+                "the commit would have just the files that {phase} objects to, since all later changes stay out of it; end the run and `continue` it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
     fn refuse_agents_code(&self, ignored: &[PathBuf], request: &BranchRequest) -> Result<()> {
         let set_up = self.snapshots.made_by_set_up();
@@ -138,10 +160,10 @@ impl Committer<'_> {
         }
     }
 
-    /// The check has passed without these, but they may be meant for the commit. A backlog's task does not wait for that.
+    /// The check has passed without these, but they may be meant for the commit.
     fn ask_about_missing_sources(&self) -> Result<()> {
         let missing = self.snapshots.missing_sources();
-        let Some(path) = missing.first().filter(|_| self.snapshots.part.is_none()) else {
+        let Some(path) = missing.first() else {
             return Ok(());
         };
         self.snapshots.forget_removed_sources()?;

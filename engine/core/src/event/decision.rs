@@ -159,7 +159,7 @@ events! {
 }
 
 /// The state of the workspace's files, to which evidence is bound.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Tree {
@@ -231,6 +231,19 @@ impl Outcome {
     /// Whether the outcome is a verdict that did not pass.
     pub(crate) fn objects(&self) -> bool {
         self.round.is_some() && !self.passed
+    }
+
+    pub(crate) fn without_verdict(name: &str, cause: Cause) -> Self {
+        Self {
+            name: name.to_owned(),
+            cause,
+            passed: false,
+            overridden: false,
+            round: None,
+            cap: None,
+            text: None,
+            tree: None,
+        }
     }
 
     /// Whether a nested mode has ended as `done` although its last verdict objects. That is no pass.

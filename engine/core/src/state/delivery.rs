@@ -1,6 +1,6 @@
 //! What a run hands on: the tree that passed, its branch, and its follow-ups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,8 @@ pub struct Delivery {
     passed_alone: BTreeMap<String, bool>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
+    /// The [rejected trees](State::rejected_trees) at that time.
+    rejected: Vec<(String, String)>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
     /// The rule of the mode that does not hold for the files that it has ended on.
@@ -118,25 +120,42 @@ impl State {
         let Some(judged @ Tree::Git(tree)) = &scope.tree else {
             return None;
         };
-        let objects = self.phases_since_work().any(|phase| phase.objects_to(judged));
+        let objects = self
+            .phases_since_work()
+            .any(|(_, phase)| phase.objects_to(judged));
         (!objects && !self.is_overridden() && self.delivery.broken_rule.is_none()).then_some(tree)
+    }
+
+    /// The snapshots that an objection stands against, each after its phase in the outermost mode.
+    #[doc(hidden)]
+    pub fn rejected_trees(&self) -> Vec<(String, String)> {
+        if self.delivery.passed.is_some() {
+            return self.delivery.rejected.clone();
+        }
+        let rejected = self.phases_since_work().flat_map(|(name, phase)| {
+            phase.rejected().filter_map(move |tree| match tree {
+                Tree::Git(tree) => Some((name.clone(), tree.clone())),
+                _ => None,
+            })
+        });
+        Vec::from_iter(BTreeSet::from_iter(rejected))
     }
 
     fn is_overridden(&self) -> bool {
         self.phases_since_work()
-            .flat_map(|phase| &phase.outcome)
+            .flat_map(|(_, phase)| &phase.outcome)
             .any(|latest| latest.overridden)
     }
 
     /// The outermost mode's phases with an outcome since the first write. An earlier one, such as a plan's, says nothing
     /// about the work.
-    fn phases_since_work(&self) -> impl Iterator<Item = &Arc<Progress>> {
+    fn phases_since_work(&self) -> impl Iterator<Item = (&String, &Arc<Progress>)> {
         let phases = self
             .scopes
             .get(&Address::default())
             .into_iter()
-            .flat_map(|scope| scope.phases.values());
-        phases.filter(|phase| Some(phase.judged_seq) > self.delivery.first_write)
+            .flat_map(|scope| &scope.phases);
+        phases.filter(|(_, phase)| Some(phase.judged_seq) > self.delivery.first_write)
     }
 
     pub(super) fn evolve_delivery(&mut self, fact: &Fact) {
@@ -216,7 +235,9 @@ impl State {
                 if at.is_root() && outcome == outcome::DONE =>
             {
                 let (passed, is_overridden) = (self.passing_tree().map(str::to_owned), self.is_overridden());
+                let rejected = self.rejected_trees();
                 let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.rejected = rejected;
                 delivery.passed = passed;
                 delivery.is_overridden = is_overridden;
             }

@@ -134,16 +134,7 @@ impl State {
         let Some(lead) = self.leads.keys().next().cloned() else {
             return;
         };
-        let dropped = Outcome {
-            name: outcome::CANCELLED.into(),
-            cause: Cause::Dropped,
-            passed: false,
-            overridden: false,
-            round: None,
-            cap: None,
-            text: None,
-            tree: None,
-        };
+        let dropped = Outcome::without_verdict(outcome::CANCELLED, Cause::Dropped);
         for at in Vec::from_iter(self.tasks(&lead).map(|(at, _)| at.clone())) {
             self.visit(&at, |visit| visit.outcome = Some(dropped.clone()));
             self.end_task(&at);

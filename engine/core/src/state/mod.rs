@@ -45,7 +45,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 24;
+const SNAPSHOT_LAYOUT: u32 = 25;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -214,8 +214,10 @@ pub struct Progress {
     pub rounds: u32,
     pub extra_rounds: u32,
     pub outcome: Option<Outcome>,
-    /// The latest files that an objection of this phase, or of one inside it, stands against.
-    pub(crate) objected_to: Option<Tree>,
+    /// The files that an objection of this phase, or of a phase or a task inside it, stands against.
+    pub(crate) objected_to: BTreeSet<Tree>,
+    /// Of the tasks under the phase's lead, the last to judge the files has objected.
+    pub(crate) last_task_objects: bool,
     /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
     /// The number of the event that set `outcome`, or that wrote the phase's artifact.

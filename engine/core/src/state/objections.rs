@@ -14,15 +14,26 @@ impl Outcome {
 }
 
 impl Progress {
-    /// Whether the phase, or one inside it, has last judged against these files.
-    pub(super) fn objects_to(&self, tree: &Tree) -> bool {
-        let own = self.outcome.as_ref().filter(|latest| latest.objects());
-        [own.and_then(|own| own.tree.as_ref()), self.objected_to.as_ref()].contains(&Some(tree))
+    fn own_rejected(&self) -> Option<&Tree> {
+        self.outcome
+            .as_ref()
+            .filter(|latest| latest.objects())?
+            .tree
+            .as_ref()
+    }
+
+    /// The files that the phase's latest verdict objects to, or a verdict inside it.
+    pub(super) fn rejected(&self) -> impl Iterator<Item = &Tree> {
+        self.objected_to.iter().chain(self.own_rejected())
+    }
+
+    pub(crate) fn objects_to(&self, tree: &Tree) -> bool {
+        self.own_rejected() == Some(tree) || self.objected_to.contains(tree)
     }
 }
 
 impl State {
-    /// Call before `outcome` becomes the phase's latest.
+    /// Call before `outcome` becomes the latest of its phase or its task.
     pub(super) fn note_objection(&mut self, at: &Address, outcome: &Outcome) {
         // An objection has no tree if the files changed during its call. It then stands against them as they are.
         let tree = || {
@@ -31,31 +42,66 @@ impl State {
                 .clone()
                 .unwrap_or_else(|| self.tree(self.latest_tree_at(at)))
         };
-        let objected_to = (outcome.objects() && outcome.judges_files()).then(tree);
-        let has_inner_phases = matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. });
-        if objected_to.is_some() || !has_inner_phases {
-            self.phase(at, |phase| phase.objected_to = objected_to);
+        if at.task().is_some() {
+            // A person who refuses a task, such as a grant, does not judge the files.
+            if (outcome.rejects_files() || outcome.passed && outcome.judges_files())
+                && outcome.cause != Cause::Person
+            {
+                let rejected = (!outcome.passed).then(tree);
+                self.in_holder_of(at, |phase| {
+                    phase.last_task_objects = rejected.is_some();
+                    phase.objected_to.extend(rejected);
+                });
+            } else if matches!(outcome.cause, Cause::Unreadable(_)) {
+                // It may have been meant as an objection.
+                self.in_holder_of(at, |phase| phase.last_task_objects = true);
+            }
+            return;
         }
+        // Work that no task has judged since does not answer a task's objection.
+        let is_unanswered = self.progress(at).is_some_and(|phase| phase.last_task_objects);
+        let rejected = (is_unanswered || outcome.objects() && outcome.judges_files()).then(tree);
+        let has_inner_phases =
+            matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }) || self.leads.contains_key(at);
+        self.phase(at, |phase| {
+            if !has_inner_phases {
+                phase.objected_to.clear();
+            }
+            phase.objected_to.extend(rejected);
+        });
     }
 
     /// The visit `at` enters its mode or fans out, so the phases inside it judge anew.
     pub(super) fn forget_inner_objection(&mut self, at: &Address) {
-        if !at.is_item() && self.progress(at).is_some_and(|phase| phase.objected_to.is_some()) {
-            self.phase(at, |phase| phase.objected_to = None);
+        if !at.is_item()
+            && self
+                .progress(at)
+                .is_some_and(|phase| !phase.objected_to.is_empty())
+        {
+            self.phase(at, |phase| phase.objected_to.clear());
         }
     }
 
-    /// The mode of the visit `at` has ended. An objection to the files that it last judged becomes that phase's.
-    pub(super) fn hand_on_objection(&mut self, at: &Address, ended: &Scope) {
+    /// The mode of the visit `at` has ended. The objections of its phases become that visit's.
+    pub(super) fn hand_on_objections(&mut self, at: &Address, ended: &Scope) {
         let counts = |latest: &Outcome| latest.passed || latest.rejects_files();
-        let objects = |tree: &Tree| {
-            let mut phases = ended.phases.values();
-            phases.any(|phase| phase.objects_to(tree) && phase.outcome.as_ref().is_some_and(counts))
-        };
-        let has_own_files = self.worktree_key(at) != self.worktree_key(&at.scope());
-        if ended.tree.as_ref().is_some_and(objects) && !at.is_root() && at.task().is_none() && !has_own_files
-        {
-            self.phase(at, |phase| phase.objected_to.clone_from(&ended.tree));
+        let phases = ended.phases.values();
+        let objecting = phases.filter(|phase| phase.outcome.as_ref().is_some_and(counts));
+        let rejected = Vec::from_iter(objecting.flat_map(|phase| phase.rejected().cloned()));
+        if !at.is_root() && !rejected.is_empty() {
+            self.in_holder_of(at, |phase| phase.objected_to.extend(rejected));
+        }
+    }
+
+    /// Changes the phase that keeps the objections of the visit `at`, unless that visit has files of its own. A task's are kept
+    /// by its lead's phase, so asking another task about the same files does not answer them.
+    fn in_holder_of(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
+        let mut holder = at.clone();
+        while let Some(lead) = holder.lead() {
+            holder = lead;
+        }
+        if self.worktree_key(at) == self.worktree_key(&holder.scope()) {
+            self.phase(&holder, change);
         }
     }
 
@@ -86,7 +132,9 @@ impl State {
         for (scope, name) in objecting {
             let scope = self.scopes.get_mut(&scope).map(Arc::make_mut);
             if let Some(phase) = scope.and_then(|scope| scope.phases.get_mut(&name)) {
-                Arc::make_mut(phase).objected_to = Some(Tree::Git(after.to_owned()));
+                Arc::make_mut(phase)
+                    .objected_to
+                    .insert(Tree::Git(after.to_owned()));
             }
         }
     }

@@ -91,6 +91,9 @@ impl State {
             let changes = visit.changes.clone().unwrap_or_default();
             self.phase(at, |phase| phase.outputs.add(changes));
         }
+        if !at.is_item() {
+            self.note_objection(at, outcome);
+        }
         // Only the join, or what the lead returns, is a verdict of the phase.
         if at.is_item() || at.task().is_some() {
             return;
@@ -104,7 +107,6 @@ impl State {
         self.forget_earlier_branches(at);
         let parts = self.fans.remove(at).map(|fan| fan.parts).unwrap_or_default();
         let seq = self.seq;
-        self.note_objection(at, outcome);
         self.phase(at, |phase| {
             if outcome.round.is_some() {
                 let is_back =

@@ -15,6 +15,8 @@ pub struct BranchRequest {
     pub baseline: Baseline,
     /// The snapshot that has passed.
     pub tree: String,
+    /// The snapshots that an objection stands against, each after its phase. The commit must differ from theirs.
+    pub rejected: Vec<(String, String)>,
     /// The message, without the trailer that names the run.
     pub message: String,
 }
@@ -46,10 +48,18 @@ impl Engine {
             .state
             .baseline()
             .ok_or(Refusal::Incomplete("the run has recorded no files"))?;
+        // A mode that has `commit` says itself what is committed.
+        let delivery = &run.state.delivery;
+        let is_last = delivery.ending.is_some() || delivery.passed.is_some();
         Ok(BranchRequest {
             branch,
             baseline,
             tree: tree.to_owned(),
+            rejected: if is_last {
+                run.state.rejected_trees()
+            } else {
+                Vec::new()
+            },
             message,
         })
     }
@@ -78,6 +88,7 @@ impl Engine {
             branch,
             baseline,
             tree: tree.to_owned(),
+            rejected: Vec::new(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })
     }

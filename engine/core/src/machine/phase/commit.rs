@@ -10,9 +10,14 @@ impl<'a> Machine<'a> {
         if self.is_ending(here) {
             return self.request_last_commit(here);
         }
-        let passed = self
-            .verdict(here)
-            .filter(|outcome| outcome.passed && !outcome.overridden);
+        let is_rejected = |tree: &Tree| {
+            self.state
+                .progress(&here.at)
+                .is_some_and(|phase| phase.objects_to(tree))
+        };
+        let passed = self.verdict(here).filter(|outcome| {
+            outcome.passed && !outcome.overridden && !outcome.tree.as_ref().is_some_and(is_rejected)
+        });
         let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else {
             return false;
         };

@@ -52,7 +52,7 @@ impl State {
             Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => {
                 if let Some(scope) = self.scopes.remove(at) {
-                    self.hand_on_objection(at, &scope);
+                    self.hand_on_objections(at, &scope);
                     self.visit(at, |visit| {
                         visit.is_mode_unjudged = !scope.has_judged;
                         visit.judged_by_mode = scope.tree.clone().filter(|_| scope.has_judged);

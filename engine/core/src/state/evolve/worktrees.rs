@@ -239,16 +239,7 @@ impl State {
         fan.begun += usize::from(dropped.name.is_empty());
         fan.ended += 1;
         if let Some(part) = fan.parts.get_mut(dropped.position) {
-            part.outcome = Some(Outcome {
-                name: outcome::SKIPPED.into(),
-                cause: Cause::Condition,
-                passed: false,
-                overridden: false,
-                round: None,
-                cap: None,
-                text: None,
-                tree: None,
-            });
+            part.outcome = Some(Outcome::without_verdict(outcome::SKIPPED, Cause::Condition));
         }
     }
 
