@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
 use crate::folder_cache::FolderCache;
+use crate::git::logins::logins_in;
 use crate::git::{committed_text, has_credential_name};
 use crate::layout::is_runs_worktree;
-use crate::walk::copy_file;
+use crate::walk::{copy_file, read_small};
 
-const MOST_BYTES: u64 = 1 << 20;
 const MOST_PRINTED: usize = 1000;
 /// How many of a project's files are looked at, the shallowest first.
 const MOST_SEARCHED: usize = 200_000;
@@ -53,7 +53,7 @@ fn credential_files(root: &Path, cache: &FolderCache) -> Vec<PathBuf> {
 pub fn with_env_files(secrets: Secrets, files: &[PathBuf]) -> Secrets {
     let found = files
         .iter()
-        .filter_map(|file| read(file))
+        .filter_map(|file| read_small(file))
         .flat_map(|text| credentials_in(&text));
     with_credentials(secrets, found.collect())
 }
@@ -92,13 +92,16 @@ fn credentials_in(text: &str) -> Vec<(String, String)> {
     BTreeSet::from_iter(found).into_iter().collect()
 }
 
-/// The credentials that a run's `.env` files have had at any time. A call may print one after its file is gone.
+/// The credentials that a run's `.env` files and git's settings have had at any time. A call may print one after its file is gone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SeenCredentials {
     /// A private folder, with a file for each version of each `.env` file.
     pub(crate) folder: PathBuf,
     /// The user's checkout, and the run's worktree if it has one.
     pub(crate) roots: BTreeSet<PathBuf>,
+    /// Git's settings files, which may have a login.
+    #[serde(default)]
+    pub(crate) git_settings: Vec<PathBuf>,
     #[serde(skip)]
     pub(crate) cache: FolderCache,
 }
@@ -166,7 +169,7 @@ impl SeenCredentials {
             let is_runs_own = is_after_call && is_runs_worktree(root);
             let files = credential_files(root, &self.cache)
                 .into_iter()
-                .filter_map(|path| Some((read(&root.join(&path))?, path)));
+                .filter_map(|path| Some((read_small(&root.join(&path))?, path)));
             for (text, path) in files.filter(|(text, _)| !self.file_for(text).exists()) {
                 let (mut credentials, mut committed) = (credentials_in(&text), Vec::new());
                 // What is committed is no secret from the repository's readers, as in a copy of `.env.example`.
@@ -185,6 +188,20 @@ impl SeenCredentials {
                     is_runs_own,
                 };
                 unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));
+            }
+        }
+        for text in self.git_settings.iter().filter_map(|file| read_small(file)) {
+            let logins = logins_in(&text);
+            let key = logins.join("\n");
+            if !logins.is_empty() && !self.file_for(&key).exists() {
+                let seen = Seen {
+                    credentials: Vec::from_iter(
+                        logins.iter().map(|login| ("GIT_TOKEN".into(), (*login).into())),
+                    ),
+                    committed: Vec::new(),
+                    is_runs_own: false,
+                };
+                unsaved.extend(self.save(&key, &seen).is_err().then_some(seen));
             }
         }
         unsaved
@@ -213,14 +230,6 @@ impl SeenCredentials {
         fs::write(&draft, serde_json::to_vec(seen)?)?;
         Ok(draft.persist(self.file_for(text)).map(drop)?)
     }
-}
-
-/// None for a folder, such as a virtual environment, and for a pipe, from which a password manager serves values.
-fn read(file: &Path) -> Option<String> {
-    fs::metadata(file)
-        .ok()
-        .filter(|about| about.is_file() && about.len() <= MOST_BYTES)?;
-    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
 }
 
 /// Includes those that are commented out, since an old key may still work.

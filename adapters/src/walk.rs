@@ -174,3 +174,11 @@ pub(crate) fn content(path: &Path) -> io::Result<Vec<u8>> {
 pub(crate) fn is_hidden(path: &Path) -> bool {
     path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
+
+/// The text of a file of up to 1 MiB. None for a folder, and for a pipe, from which a password manager may serve values.
+pub(crate) fn read_small(file: &Path) -> Option<String> {
+    fs::metadata(file)
+        .ok()
+        .filter(|about| about.is_file() && about.len() <= 1 << 20)?;
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
+}

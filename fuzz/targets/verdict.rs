@@ -1,4 +1,4 @@
-//! Any reply, through a marker gate and a JSON gate.
+//! Any reply or repair, through a marker gate and a JSON gate.
 
 #![no_main]
 
@@ -39,6 +39,14 @@ libfuzzer_sys::fuzz_target!(|reply: &str| {
         }
         gate.faults(reply);
     }
+    // No text after a finding, or inside it, lets a repair drop that finding.
+    let (quoted, empty) = (["critical".to_owned()], r#"{"s": "ok", "findings": []}"#);
+    let start = r#"{"s": "ok", "findings": [{"severity": "critical", "#;
+    for earlier in [format!("{start}{reply}"), format!("{start}\"n\": 1}}]}}\n{reply}")] {
+        assert!(json.drops_findings(&earlier, empty, &quoted));
+    }
+    let (earlier, repair) = reply.split_once('\0').unwrap_or((reply, reply));
+    json.drops_findings(earlier, repair, &quoted);
     // Nothing that comes after an objection can undo it.
     assert_eq!(
         verdict(&marker, &format!("S: no\n\n{reply}")).as_deref(),

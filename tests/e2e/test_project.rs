@@ -12,6 +12,12 @@ use serde_json::Value;
 
 pub(crate) const GATEFOLD: &str = env!("CARGO_BIN_EXE_gatefold");
 pub(crate) const AGENT: &str = r#"--agent-cmd=sh "$NOTES/agent.sh""#;
+/// Puts logins with `madeup` into git's settings, and a user name that is none.
+pub(crate) const GIT_LOGINS: &str = "git remote add a https://me:madeup0001@host.invalid/a
+    git remote add b https://madeup02madeup02madeup02madeup02:x-oauth-basic@host.invalid/b
+    git remote add c https://some-company@host.invalid/c
+    git config http.https://host.invalid/.extraheader 'AUTHORIZATION: basic madeup0003=='
+    git config --file ~/.gitconfig url.https://ghp_madeup0004madeup0004@host.invalid/.insteadOf forge:";
 /// Starts the run `r` with the scripted agent.
 pub(crate) const TASK: [&str; 5] = ["run", "task", "add a flag", "--id=r", AGENT];
 

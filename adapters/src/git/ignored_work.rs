@@ -19,7 +19,7 @@ const PACKAGE_DEPTH: usize = 4;
 
 impl Snapshots {
     /// `tree` has the present files. A folder of build output or of packages is one entry.
-    pub(super) fn ignored_work_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
+    pub(crate) fn ignored_work_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
         if baseline.agent_calls.is_empty() {
             return Ok(Vec::new());
         }

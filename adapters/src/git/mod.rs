@@ -11,6 +11,7 @@ mod fresh;
 mod hashing;
 mod ignored_work;
 mod inspect;
+pub(crate) mod logins;
 mod merging;
 mod object_cache;
 mod outside_edits;

@@ -26,6 +26,8 @@ const INCLUDES: [&str; 4] = [".", "source", "include", "-include"];
 const CHECK_WORDS: [&str; 7] = ["check", "checks", "ci", "lint", "runtests", "verify", "validate"];
 /// What is in these folders is the code that is checked, whatever its name.
 const SOURCE_FOLDERS: [&str; 4] = ["src", "lib", "bin", "app"];
+/// By convention these run the project's checks, although they are in such a folder.
+const CHECK_PROGRAMS: [&str; 2] = ["bin/test", "bin/ci"];
 /// Common substitutions, and how to read them without their brackets.
 const SPELLINGS: [(&str, &str); 4] = [
     ("$(dirname \"$0\")", "$FOLDER"),
@@ -240,9 +242,9 @@ impl Search {
                         .ancestors()
                         .skip(1)
                         .any(|folder| has_packages(&top.join(folder)));
-                    !is_source
-                        && !is_installed
-                        && (is_included || is_task_file || is_part_of_check(inside, file))
+                    let is_check = is_included || is_task_file || is_part_of_check(inside, file);
+                    CHECK_PROGRAMS.iter().any(|program| inside == Path::new(program))
+                        || (is_check && !is_source && !is_installed)
                 });
             }
             self.found

@@ -46,8 +46,17 @@ impl RunWorkspace {
     }
 
     /// The source files that have been written since then, and that no tree has because git ignores them.
-    pub fn ignored_sources(&self, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
+    pub(super) fn ignored_sources(&self, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
         self.snapshots()?.ignored_sources(tree, since.into())
+    }
+
+    /// Those source files, and whatever else an agent has written that git ignores.
+    pub fn ignored_work(&self, baseline: &Baseline, tree: &str, since: Time) -> Result<Vec<PathBuf>> {
+        let mut paths = self.ignored_sources(tree, since)?;
+        paths.extend(self.snapshots()?.ignored_work_of_agents(baseline, tree)?);
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
     }
 
     /// Writes the run's diff to a file, since an agent without write tools may be unable to run git. Other

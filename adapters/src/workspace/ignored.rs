@@ -29,7 +29,6 @@ const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";
 const CHANGED: &str = "changed";
 const MOST_COPIED_BYTES: u64 = 1 << 30;
-const MOST_OUTPUT_BYTES: u64 = 64 << 20;
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
 pub struct LostFiles {
@@ -105,7 +104,7 @@ impl RunWorkspace {
         output
             .iter_mut()
             .for_each(|(_, files)| files.retain(|file| is_saved(file) || is_older(file)));
-        Copies::open(root, folder.join(OUTPUT), MOST_OUTPUT_BYTES)?.add(output);
+        Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add(output);
         Ok(uncopied)
     }
 

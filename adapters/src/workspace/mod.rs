@@ -122,6 +122,10 @@ impl RunWorkspace {
         SeenCredentials {
             cache: self.folders.clone(),
             folder: self.snapshots.join("credentials"),
+            git_settings: crate::git::logins::settings_files(
+                &self.checkout.git_folders(),
+                std::env::home_dir().as_deref(),
+            ),
             roots: [root, checkout_of(root).unwrap_or(root)]
                 .map(Path::to_owned)
                 .into(),

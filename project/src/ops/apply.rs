@@ -241,7 +241,7 @@ impl Applier<'_> {
         }
         let ignored = worktree
             .as_ref()
-            .map(|worktree| worktree.ignored_sources(tree, state.started))
+            .map(|worktree| worktree.ignored_work(&self.files.baseline, tree, state.started))
             .transpose()?;
         let moved = worktree
             .as_ref()
@@ -258,7 +258,7 @@ impl Applier<'_> {
             ),
             (
                 &ignored.unwrap_or_default(),
-                "warning: git ignores these new source files, so they are only in the worktree:",
+                "warning: git ignores these new files, so they are only in the worktree:",
             ),
             (
                 &change.submodules,

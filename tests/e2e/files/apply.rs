@@ -163,6 +163,17 @@ fn it_is_refused_where_the_runs_files_are_not() {
 }
 
 #[test]
+fn apply_names_the_ignored_data_that_an_agent_has_written() {
+    let project = TestProject::new()
+        .after("echo data/ >.gitignore")
+        .hook("sleep 0.05; mkdir data; echo 1,2 >data/rows.csv");
+    project
+        .run_in_worktree("{ name = 'build', agent = 'builder', prompt = 'p' }")
+        .exits(0);
+    project.gatefold("apply r").exits(0).says("data/rows.csv");
+}
+
+#[test]
 fn a_new_source_file_that_git_ignores_is_named_to_the_reviewer_and_by_apply() {
     let project = TestProject::new().after("printf 'lib/\\nnode_modules\\n' >.gitignore");
     let build = writing(

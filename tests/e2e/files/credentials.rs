@@ -76,6 +76,19 @@ fn those_in_the_projects_env_files_are_masked() {
 }
 
 #[test]
+fn those_in_gits_settings_are_masked() {
+    let project = TestProject::new();
+    project.shell(crate::test_project::GIT_LOGINS);
+    let mode = project.mode(&writing("git config --list", ""));
+    project.run(&["run", &mode, "g", "--id=r", "--worktree"]).exits(0);
+    let export = project
+        .gatefold("export r")
+        .exits(0)
+        .says("https://some-company@host.invalid/c");
+    assert!(!export.says("[secret GIT_TOKEN]").stdout.contains("madeup"));
+}
+
+#[test]
 fn a_value_is_masked_wherever_its_file_is_and_however_briefly() {
     let files = "printf '.env*\\nscratch/\\n' >.gitignore; git add .; git commit -qm more; mkdir -p scratch/app; \
         echo API_TOKEN=madeup0001 >.env; echo 'export A=1 API_TOKEN=${API_TOKEN:-madeup0002}; true' >.envrc; echo API_TOKEN=madeup0003 >scratch/app/.env";

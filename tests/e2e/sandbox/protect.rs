@@ -259,7 +259,7 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
     for (name, text) in [
         (
             "Makefile",
-            "include $(wildcard *.mk)\ntest:\n\t@sh ci/check.sh\n\t$(MAKE) -C sub\n",
+            "include $(wildcard *.mk)\ntest:\n\t@sh ci/check.sh\n\t$(MAKE) -C sub\n\tsh bin/test\n\tsh bin/lint\n",
         ),
         ("rules.mk", ""),
         (
@@ -277,7 +277,7 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
     ] {
         project.write(name, text);
     }
-    project.shell("mkdir tools src sub; touch src/math.sh sub/Makefile ci/part-one.sh limits old.sh app.py index.js app.sh unit-test.sh tools/run_tests.py");
+    project.shell("mkdir tools src sub bin; touch bin/test bin/lint src/math.sh sub/Makefile ci/part-one.sh limits old.sh app.py index.js app.sh unit-test.sh tools/run_tests.py");
     let scripts = gatefold_adapters::scripts_of_check("make test", &project.root);
     let found = scripts.iter().filter(|script| script.path.exists());
     assert_eq!(
@@ -286,6 +286,7 @@ fn the_scripts_that_a_check_loads_are_found_but_not_the_code_that_it_checks() {
         ),
         [
             "Makefile",
+            "bin/test",
             "ci/check.sh",
             "ci/lib.sh",
             "ci/part-one.sh",

@@ -1,16 +1,26 @@
 //! What a command in a worktree sees of the checkout.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
+
+use serde_json::Value;
 
 use super::{Plan, Purpose, Request};
 use crate::git::has_credential_name;
 use crate::layout::{OWN_FOLDER, checkout_of};
 use crate::sandbox::Mechanism;
 use crate::sandbox::policy::Access;
-use crate::walk::has_packages;
+use crate::walk::{has_packages, read_small};
 
 const SETTINGS_EXTENSIONS: [&str; 8] = ["toml", "json", "yaml", "yml", "ini", "cfg", "lock", "work"];
+const NODE_MODULES: &str = "node_modules";
+const DEPENDENCY_KEYS: [&str; 4] = [
+    "dependencies",
+    "devDependencies",
+    "optionalDependencies",
+    "peerDependencies",
+];
 
 impl Plan {
     /// A check in a worktree must not pass on the checkout's code, which an editable install would import. With
@@ -21,14 +31,19 @@ impl Plan {
         };
         self.policy.set(checkout, Access::Hidden);
         let mut folders = vec![Path::new("")];
+        let is_linked = |kept: &Path| has_link_to(&request.workspace, checkout, kept);
         let is_kept = |kept: &&PathBuf| {
-            is_installed(&checkout.join(kept)) || has_link_to(&request.workspace, checkout, kept)
+            (is_installed(&checkout.join(kept)) && !has_own_packages(&request.workspace.join(kept)))
+                || is_linked(kept)
         };
         for kept in request.sandbox.kept_of_checkout.iter().filter(is_kept) {
             let path = checkout.join(kept);
             match fs::read_link(&path) {
                 Ok(target) => _ = self.policy.rules.insert(path, Access::Link(target)),
                 Err(_) => self.policy.set(path, Access::Read),
+            }
+            for package in dropped_packages(&request.workspace, checkout, kept) {
+                self.policy.set(package, Access::Hidden);
             }
             folders.extend(kept.ancestors().skip(1));
         }
@@ -72,6 +87,29 @@ fn is_installed(path: &Path) -> bool {
     [".venv", "bin"].iter().any(|name| path.ends_with(name))
         || has_packages(path)
         || ["bin", "envs"].iter().any(|name| path.join(name).is_dir())
+}
+
+/// Whether the worktree has installed Node's packages at `path`. Node would look in the checkout's for any that it lacks.
+fn has_own_packages(path: &Path) -> bool {
+    // Tools keep their caches there, in folders such as `.cache`.
+    let is_package = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    path.ends_with(NODE_MODULES) && fs::read_dir(path).into_iter().flatten().flatten().any(is_package)
+}
+
+/// The packages in the checkout's folder `installed` that its `package.json` asks for, and the worktree's does not.
+fn dropped_packages(worktree: &Path, checkout: &Path, installed: &Path) -> Vec<PathBuf> {
+    if !installed.ends_with(NODE_MODULES) {
+        return Vec::new();
+    }
+    let [wanted, had] = [worktree, checkout].map(|root| {
+        let text = read_small(&root.join(installed).with_file_name("package.json")).unwrap_or_default();
+        let manifest: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let lists = DEPENDENCY_KEYS.iter().filter_map(|key| manifest[key].as_object());
+        BTreeSet::from_iter(lists.flat_map(|list| list.keys().cloned()))
+    });
+    had.difference(&wanted)
+        .map(|name| checkout.join(installed).join(name))
+        .collect()
 }
 
 /// Whether the worktree links to the checkout's `path` from the same place, as `worktree_setup` may have it do.

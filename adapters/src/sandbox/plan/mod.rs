@@ -109,6 +109,9 @@ pub(super) fn plan(
     }
     if request.sandbox.mechanism == Mechanism::Namespaces {
         plan.replace_ssh_settings(temporary)?;
+        if !publishes {
+            plan.hide_git_logins(request, temporary)?;
+        }
     }
     for name in ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"] {
         plan.variables.set(name, temporary.tmp());

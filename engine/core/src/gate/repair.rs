@@ -18,7 +18,8 @@ impl Gate {
 
     /// Whether `repair` may have taken out of `earlier` what a veto would find. The veto itself cannot tell, since it may
     /// find nothing in JSON of the wrong form. `quoted` has the strings that the veto quotes.
-    pub(crate) fn drops_findings(&self, earlier: &str, repair: &str, quoted: &[String]) -> bool {
+    #[doc(hidden)]
+    pub fn drops_findings(&self, earlier: &str, repair: &str, quoted: &[String]) -> bool {
         let Some(repaired @ Value::Object(keys)) = &Self::json_in(Some(self), repair) else {
             return false;
         };

@@ -284,6 +284,55 @@ fn a_package_that_an_agent_left_in_the_checkout_keeps_its_change_off_a_branch() 
         .says("does not pass on the commit's files alone");
 }
 
+#[test]
+#[ignore = "needs namespaces"]
+fn a_check_on_a_branch_does_not_find_a_package_that_only_the_checkout_would_have() {
+    let own_install = "mkdir -p node_modules/other";
+    for (set_up, work, exit) in [
+        ("mkdir -p node_modules/.cache", "touch feature", 0),
+        ("true", "echo {} >package.json", 3),
+        (own_install, "touch feature", 3),
+        (r#"ln -s "$GATEFOLD_CHECKOUT/node_modules" ."#, "touch feature", 0),
+    ] {
+        let project = Machine::Namespaces.project();
+        project.write("package.json", r#"{"devDependencies": {"pad": "1"}}"#);
+        project.shell("echo node_modules >.gitignore; git add .; git commit -qm more; mkdir -p node_modules/pad; touch node_modules/pad/i.js");
+        project.settings(&format!("worktree_setup = {set_up:?}"));
+        let check = "run = 'cat ../../../node_modules/pad/i.js', max_rounds = 1";
+        let mode = project.mode(&format!(
+            "{{ name = 'a', {AGENT} }}, {{ name = 'check', {check} }}"
+        ));
+        project
+            .run(&[
+                "run",
+                &mode,
+                "g",
+                "--branch=b",
+                "--agent-cmd",
+                &format!("{work}; echo ok"),
+            ])
+            .exits(exit);
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_call_can_use_gits_settings_but_not_the_logins_in_them() {
+    let project = Machine::Namespaces.project();
+    project.shell(crate::test_project::GIT_LOGINS);
+    for place in [&[][..], WORKTREE] {
+        project.tries(
+            COMMAND,
+            place,
+            &[
+                "+git remote get-url c | grep some-company",
+                "-git config --list | grep madeup",
+                "-touch .git/config.lock",
+            ],
+        );
+    }
+}
+
 fn worktree_setup_is_confined(machine: Machine) {
     let project = machine.project();
     project.write(".gitignore", ".env\n");
