@@ -225,9 +225,14 @@ impl Record {
         let worktree = worktrees
             .find(|(_, own)| commit.is_some_and(|commit| own.commits.contains(commit)))
             .map(|(key, _)| key);
-        let about = self.results.iter().filter(|result| {
-            result.is_evidence() && result.tree() == Some(tree) && result.worktree.as_ref() == worktree
-        });
+        let about = self
+            .results
+            .iter()
+            .filter(|result| result.is_evidence() && result.tree() == Some(tree));
+        let is_own = |result: &&Reached| result.worktree.as_ref() == worktree;
+        // The run's files may be just those that a part has passed and handed on.
+        let has_own = worktree.is_some() || about.clone().any(|result| is_own(&result));
+        let about = about.filter(|result| !has_own || is_own(result));
         let mut latest = Vec::from_iter(
             BTreeMap::from_iter(about.map(|result| (result.at.label(), result))).into_values(),
         );

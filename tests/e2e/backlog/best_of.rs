@@ -57,6 +57,20 @@ fn the_judge_chooses_among_those_that_pass_and_the_winner_is_reviewed() {
 }
 
 #[test]
+fn the_winner_of_best_of_alone_is_committed_and_proved() {
+    let project = project();
+    project.put_note("commentator-", JUDGE);
+    project
+        .run(&["run", "best-of", "g", "--branch=b", AGENT, "--input=check=true"])
+        .exits(0);
+    assert_eq!(project.shell("git diff --name-only HEAD b"), "2.txt\n");
+    project
+        .gatefold("verify --commit b")
+        .exits(0)
+        .says("candidates[2]/check");
+}
+
+#[test]
 fn the_only_change_that_passes_needs_no_judge_and_goes_on_the_branch() {
     let project = project();
     project.put_note("builder-1", "touch 2.txt");

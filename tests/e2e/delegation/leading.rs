@@ -346,9 +346,10 @@ fn files_that_a_task_objects_to_are_not_committed_whatever_its_lead_replies() {
 name = 'team'
 phase = [{ name = 'lead', delegate = 'boss' }]
 role = [
-    { name = 'boss', spawns = ['writer', 'judge', 'deputy', 'checked'], max_depth = 2 },
+    { name = 'boss', spawns = ['writer', 'judge', 'reporter', 'deputy', 'checked'], max_depth = 2 },
     { name = 'writer', tools = 'write' },
     { name = 'judge', gate = { field = 'status', pass = 'pass', others = ['fail'] } },
+    { name = 'reporter' },
     { name = 'deputy', spawns = ['judge'] },
     { name = 'checked', mode = 'checked.toml' },
 ]";
@@ -361,6 +362,9 @@ phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name
         ("writer:bad judge:fail", false),
         ("writer:bad judge:fail judge:pass", false),
         ("writer:bad judge:unsure", false),
+        ("writer:bad judge:fail writer:worse reporter:ok", false),
+        ("writer:good judge:pass writer:bad", false),
+        ("writer:good judge:pass reporter:not_found", true),
         ("writer:bad deputy:fail", false),
         ("writer:bad judge:fail writer:worse", false),
         ("writer:bad checked:x", false),
@@ -370,7 +374,7 @@ phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name
             true,
         ),
     ];
-    let with_commit = [cases[0], cases[7]].map(|case| (&*commits, case));
+    let with_commit = [cases[0], cases[cases.len() - 1]].map(|case| (&*commits, case));
     for (mode, (turns, is_committed)) in cases.map(|case| (MODE, case)).into_iter().chain(with_commit) {
         let project = playing(&format!(
             r#"told() {{ cat "$NOTES/told"; }}
@@ -381,12 +385,17 @@ phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name
             }}
             writer() {{ told >a.txt; echo Written.; }}
             judge() {{ verdict "$(told)"; }}
+            reporter() {{ verdict "$(told)"; }}
             deputy() {{ [ "$(turn)" != 1 ] || spawn d judge look; echo Fine.; }}"#
         ));
         project.put_note("team.toml", mode);
         project.put_note("checked.toml", CHECKED);
         let run = project.run(&["run", "../notes/team.toml", "g", "--id=r", "--branch=b", AGENT]);
-        run.exits(0);
+        assert_eq!(
+            run.exits(0).stdout.contains("  no commit "),
+            !is_committed,
+            "{turns}"
+        );
         assert_eq!(
             !project.shell("git branch --list b").is_empty(),
             is_committed,

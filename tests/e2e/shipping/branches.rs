@@ -284,3 +284,55 @@ fn an_alias_or_a_branch_that_only_the_remote_has_is_refused() {
         .task(&["--branch=theirs", "--from=origin/theirs"])
         .exits(0);
 }
+
+#[test]
+fn the_last_verdict_decides_what_is_committed_and_the_status_says_why_not() {
+    let build = "{ name = 'build', agent = 'builder', prompt = 'p' }";
+    let more = "{ name = 'again', agent = 'builder', prompt = 'p' }";
+    for (phases, has_commit, says) in [
+        (
+            "{ name = 'test', run = 'false', on.fail = 'save' }, { name = 'save', write = 'w', commit = true }",
+            false,
+            "no verdict objects to the files that a phase commits",
+        ),
+        (
+            "{ name = 'test', run = 'false', on.fail = 'end' }",
+            false,
+            "a verdict in test objects",
+        ),
+        (
+            "{ name = 'test', run = 'true' }, { name = 'again', agent = 'builder', prompt = 'p' }",
+            false,
+            "changed after the last verdict",
+        ),
+        (
+            "{ name = 'review', agent = 'r', tools = 'read', prompt = 'p', gate = { marker = 'NEVER', pass = 'ok' }, on.error = 'end' }",
+            false,
+            "the last verdict is unreadable",
+        ),
+        (
+            &format!(
+                "{{ name = 'save', run = 'true', commit = true }}, {more}, {{ name = 'test', run = 'true' }}"
+            ),
+            true,
+            "no phase with `commit` came after",
+        ),
+        (
+            "{ name = 'each', mode = 'loop', for_each = '[1, 2]', concurrency = 1 }",
+            true,
+            "verify --commit b",
+        ),
+    ] {
+        let project = TestProject::new().hook("[ $GATEFOLD_ROLE != builder ] || echo $$ >>work");
+        let mode = project.mode(&format!("{build}, {phases}"));
+        project
+            .run(&["run", &mode, "g", "--branch=b", AGENT])
+            .exits(0)
+            .says(says);
+        assert_eq!(
+            !project.shell("git branch --list b").is_empty(),
+            has_commit,
+            "{phases}"
+        );
+    }
+}

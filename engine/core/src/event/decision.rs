@@ -264,6 +264,7 @@ impl Outcome {
                 | Cause::Deadline
                 | Cause::Merge
                 | Cause::UnjudgedMode
+                | Cause::Report(_)
         ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
@@ -307,6 +308,8 @@ pub enum Cause {
     Merge,
     /// A nested mode that no gate, command or approval has judged. Only the state has this; the event says `NestedMode`.
     UnjudgedMode,
+    /// What a role without a gate says of its own task, or why that could not be read.
+    Report(Option<Unreadable>),
 }
 
 /// What a visit waits for. All but `Sleep`, `Signal` and `Child` need a person.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::last_verdict::LastVerdict;
 use crate::{
     Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierRun, Fact, Observation,
     Progress, RunId, State, Tree, outcome,
@@ -28,11 +29,12 @@ pub struct Delivery {
     passed_alone: BTreeMap<String, bool>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
+    pub(super) last_verdict: LastVerdict,
     /// The [rejected trees](State::rejected_trees) at that time.
     rejected: Vec<(String, String)>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
-    /// The rule of the mode that does not hold for the files that it has ended on.
+    /// The rule that does not hold for the files that the mode has ended on, or that a phase was to commit.
     pub broken_rule: Option<String>,
     pub has_signed_responses: bool,
     pub follows: Option<EarlierRun>,
@@ -114,12 +116,15 @@ impl Delivery {
 }
 
 impl State {
-    /// The tree that the outermost mode last judged, unless one of its phases objects to that tree or was overridden.
+    /// The tree that was last judged, unless a phase objects to that tree or was overridden. A run without verdicts has the
+    /// files as its mode left them.
     pub(crate) fn passing_tree(&self) -> Option<&str> {
-        let scope = self.scopes.get(&Address::default())?;
-        let Some(judged @ Tree::Git(tree)) = &scope.tree else {
-            return None;
+        let judged = match &self.delivery.last_verdict {
+            LastVerdict::Absent => self.scopes.get(&Address::default())?.tree.as_ref()?,
+            LastVerdict::Unbound => return None,
+            LastVerdict::On(tree) => tree,
         };
+        let Tree::Git(tree) = judged else { return None };
         let objects = self
             .phases_since_work()
             .any(|(_, phase)| phase.objects_to(judged));
@@ -129,7 +134,7 @@ impl State {
     /// The snapshots that an objection stands against, each after its phase in the outermost mode.
     #[doc(hidden)]
     pub fn rejected_trees(&self) -> Vec<(String, String)> {
-        if self.delivery.passed.is_some() {
+        if !self.scopes.contains_key(&Address::default()) {
             return self.delivery.rejected.clone();
         }
         let rejected = self.phases_since_work().flat_map(|(name, phase)| {
@@ -139,6 +144,24 @@ impl State {
             })
         });
         Vec::from_iter(BTreeSet::from_iter(rejected))
+    }
+
+    /// Why the files that the mode has returned `done` on have not passed. None if they have.
+    #[doc(hidden)]
+    pub fn why_not_passed(&self) -> Option<String> {
+        let (delivery, last) = (&self.delivery, self.final_tree()?);
+        let is_judged =
+            |tree: &str| tree == last || delivery.last_verdict == LastVerdict::On(Tree::Git(tree.into()));
+        Some(match delivery.rejected.iter().find(|(_, tree)| is_judged(tree)) {
+            _ if delivery.passed.as_deref() == Some(last) => return None,
+            _ if delivery.is_overridden => "a person has settled a phase".into(),
+            Some((phase, _)) => format!("a verdict in {phase} objects to the files"),
+            None if delivery.last_verdict == LastVerdict::Unbound => {
+                "the last verdict is unreadable, or about files that were changing".into()
+            }
+            None if delivery.passed.is_some() => "the files were changed after the last verdict".into(),
+            None => "no verdict has passed the files".into(),
+        })
     }
 
     fn is_overridden(&self) -> bool {
@@ -202,8 +225,12 @@ impl State {
             Fact::Observed(Observation::CommitChecked { check }) => {
                 Arc::make_mut(&mut self.delivery).note_check(check)
             }
-            Fact::Decided(Decision::CommitRequested { .. }) if self.delivery.check.is_some() => {
-                Arc::make_mut(&mut self.delivery).check = None
+            Fact::Decided(Decision::CommitRequested { .. })
+                if self.delivery.check.is_some() || self.delivery.broken_rule.is_some() =>
+            {
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.check = None;
+                delivery.broken_rule = None;
             }
             Fact::Observed(Observation::RunFollows { earlier }) => {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);

@@ -9,6 +9,7 @@ mod evolve;
 mod fan;
 mod function;
 mod hosting;
+mod last_verdict;
 mod lead;
 mod lookup;
 mod objections;
@@ -216,8 +217,6 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// The files that an objection of this phase, or of a phase or a task inside it, stands against.
     pub(crate) objected_to: BTreeSet<Tree>,
-    /// Of the tasks under the phase's lead, the last to judge the files has objected.
-    pub(crate) last_task_objects: bool,
     /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
     /// The number of the event that set `outcome`, or that wrote the phase's artifact.

@@ -13,6 +13,11 @@ impl Outcome {
     }
 }
 
+/// A person who answers a lead's request, such as for a grant, does not judge the files.
+pub(super) fn is_response_to_lead(at: &Address, outcome: &Outcome) -> bool {
+    at.task().is_some() && outcome.cause == Cause::Person
+}
+
 impl Progress {
     fn own_rejected(&self) -> Option<&Tree> {
         self.outcome
@@ -27,7 +32,14 @@ impl Progress {
         self.objected_to.iter().chain(self.own_rejected())
     }
 
-    pub(crate) fn objects_to(&self, tree: &Tree) -> bool {
+    /// A phase that is still under way has only the objections from inside it.
+    fn counts_outside(&self) -> bool {
+        self.outcome
+            .as_ref()
+            .is_none_or(|latest| latest.passed || latest.rejects_files())
+    }
+
+    pub(super) fn objects_to(&self, tree: &Tree) -> bool {
         self.own_rejected() == Some(tree) || self.objected_to.contains(tree)
     }
 }
@@ -43,24 +55,12 @@ impl State {
                 .unwrap_or_else(|| self.tree(self.latest_tree_at(at)))
         };
         if at.task().is_some() {
-            // A person who refuses a task, such as a grant, does not judge the files.
-            if (outcome.rejects_files() || outcome.passed && outcome.judges_files())
-                && outcome.cause != Cause::Person
-            {
-                let rejected = (!outcome.passed).then(tree);
-                self.in_holder_of(at, |phase| {
-                    phase.last_task_objects = rejected.is_some();
-                    phase.objected_to.extend(rejected);
-                });
-            } else if matches!(outcome.cause, Cause::Unreadable(_)) {
-                // It may have been meant as an objection.
-                self.in_holder_of(at, |phase| phase.last_task_objects = true);
+            if outcome.rejects_files() && !is_response_to_lead(at, outcome) {
+                self.hand_on(at, vec![tree()]);
             }
             return;
         }
-        // Work that no task has judged since does not answer a task's objection.
-        let is_unanswered = self.progress(at).is_some_and(|phase| phase.last_task_objects);
-        let rejected = (is_unanswered || outcome.objects() && outcome.judges_files()).then(tree);
+        let rejected = (outcome.objects() && outcome.judges_files()).then(tree);
         let has_inner_phases =
             matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }) || self.leads.contains_key(at);
         self.phase(at, |phase| {
@@ -84,25 +84,32 @@ impl State {
 
     /// The mode of the visit `at` has ended. The objections of its phases become that visit's.
     pub(super) fn hand_on_objections(&mut self, at: &Address, ended: &Scope) {
-        let counts = |latest: &Outcome| latest.passed || latest.rejects_files();
-        let phases = ended.phases.values();
-        let objecting = phases.filter(|phase| phase.outcome.as_ref().is_some_and(counts));
+        let objecting = ended.phases.values().filter(|phase| phase.counts_outside());
         let rejected = Vec::from_iter(objecting.flat_map(|phase| phase.rejected().cloned()));
         if !at.is_root() && !rejected.is_empty() {
-            self.in_holder_of(at, |phase| phase.objected_to.extend(rejected));
+            self.hand_on(at, rejected);
         }
     }
 
-    /// Changes the phase that keeps the objections of the visit `at`, unless that visit has files of its own. A task's are kept
-    /// by its lead's phase, so asking another task about the same files does not answer them.
-    fn in_holder_of(&mut self, at: &Address, change: impl FnOnce(&mut Progress)) {
+    /// A task's objections are kept by its lead's phase, so asking another task about the same files does not answer them.
+    fn hand_on(&mut self, at: &Address, rejected: Vec<Tree>) {
         let mut holder = at.clone();
         while let Some(lead) = holder.lead() {
             holder = lead;
         }
-        if self.worktree_key(at) == self.worktree_key(&holder.scope()) {
-            self.phase(&holder, change);
+        if self.worktree_key(&holder) == self.worktree_key(&holder.scope()) {
+            self.phase(&holder, |phase| phase.objected_to.extend(rejected));
         }
+    }
+
+    /// Whether a phase of the modes around the visit `at` objects to these files.
+    pub(crate) fn is_rejected_around(&self, at: &Address, tree: &Tree) -> bool {
+        let around = at.ancestors().chain([Address::default()]);
+        let around = around.filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
+        let mut phases = around
+            .filter_map(|outer| self.scopes.get(&outer))
+            .flat_map(|scope| scope.phases.values());
+        phases.any(|phase| phase.counts_outside() && phase.objects_to(tree))
     }
 
     /// The call of the visit `at` is about to end on the tree `after`. If it is a command without write tools, the

@@ -61,6 +61,7 @@ impl State {
 
     /// Rebinds the evidence about the tree `from` to the tree `to`, for the files that the visit `at` works on.
     pub(super) fn carry_evidence(&mut self, at: &Address, from: &Tree, to: &Tree) {
+        self.carry_last_verdict(at, from, to);
         let others = self.fans.keys().chain(self.scopes.keys());
         let elsewhere = BTreeSet::from_iter(
             others

@@ -91,6 +91,7 @@ impl State {
             let changes = visit.changes.clone().unwrap_or_default();
             self.phase(at, |phase| phase.outputs.add(changes));
         }
+        self.note_verdict(at, outcome);
         if !at.is_item() {
             self.note_objection(at, outcome);
         }
@@ -140,6 +141,9 @@ impl State {
             return;
         };
         self.end_visit(at, &outcome);
+        if outcome.judges_files() {
+            self.set_last_verdict(at, &outcome);
+        }
         self.scope(at, |scope| scope.record_output(&outcome));
     }
 

@@ -263,11 +263,13 @@ impl StatusView {
             .delivery
             .failed_alone()
             .map(|at| format!("{} fails on the commit's files alone", at.label()));
-        let objection = failed_alone.or(state
-            .delivery
-            .broken_rule
-            .as_ref()
-            .map(|rule| format!("this rule does not hold: {rule}")));
+        let objection = failed_alone
+            .or(state
+                .delivery
+                .broken_rule
+                .as_ref()
+                .map(|rule| format!("this rule does not hold: {rule}")))
+            .or_else(|| why_uncommitted(state));
         let next = match next_step(project, run, status) {
             Some(step) => vec![project.command(&step)],
             None if let Some(BranchView {
@@ -357,6 +359,21 @@ impl StatusView {
             awaits_admission: state.awaits_admission(),
         })
     }
+}
+
+/// Why the branch lacks the files that the run is done with.
+fn why_uncommitted(state: &gatefold_core::State) -> Option<String> {
+    let is_done = state.outcome.as_deref() == Some(gatefold_core::outcome::DONE);
+    let (delivery, last) = (&state.delivery, state.final_tree()?);
+    let is_landed = delivery.has_committed(last)
+        || [&delivery.branch.as_ref()?.tree, state.base_tree.as_ref()?].contains(&&last.to_owned());
+    // Parts commit their own files, which the run's only follow.
+    let has_parts = state.worktrees.values().any(|part| part.has_landed);
+    (is_done && !is_landed && !has_parts).then(|| {
+        state.why_not_passed().unwrap_or_else(|| {
+            "the last files have passed, but no phase with `commit` came after that".into()
+        })
+    })
 }
 
 /// The words of the one command to type next, if there is one.

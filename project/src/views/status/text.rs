@@ -72,6 +72,7 @@ impl StatusView {
             let state = match &branch.commit {
                 Some(commit) if branch.has_change => format!("at {commit:.12}"),
                 Some(_) => "has no new commit, since the run changed nothing".to_owned(),
+                None if has_ended && self.objection.is_some() => "has no commit of this run".to_owned(),
                 None if has_ended => {
                     "has no commit of this run, since no tree has passed its gates".to_owned()
                 }
@@ -86,7 +87,11 @@ impl StatusView {
             row("left out", &crate::text::list_paths(&self.left_out));
         }
         if let Some(objection) = &self.objection {
-            row("no commit", &truncate(objection, 200));
+            let has_commit = self.branch.as_ref().is_some_and(|branch| branch.commit.is_some());
+            row(
+                if has_commit { "left over" } else { "no commit" },
+                &truncate(objection, 200),
+            );
         }
         if let Some(earlier) = &self.follows {
             row("follows", earlier.as_str());

@@ -214,7 +214,10 @@ fn stale(because: Staleness) -> &'static str {
 pub fn cause(cause: Cause) -> Option<String> {
     Some(match cause {
         Cause::Marker { line } => format!("line {line} of the reply"),
-        Cause::Unreadable(problem) => format!("the reply is unreadable: {problem}"),
+        Cause::Report(None) => "the status in the reply".into(),
+        Cause::Unreadable(problem) | Cause::Report(Some(problem)) => {
+            format!("the reply is unreadable: {problem}")
+        }
         Cause::Deadline => "its time has passed".into(),
         Cause::Dropped => "it was given up".into(),
         Cause::Forced => "its lead forced it".into(),

@@ -72,7 +72,15 @@ impl<'a> Machine<'a> {
                 tree: reviewed,
             });
         }
-        let (name, cause) = outcome_of(here, reading);
+        let (name, cause) = match outcome_of(here, reading) {
+            // Stored runs of version 1 of the rules have a report as a verdict on the files.
+            (name, cause) if self.state.rules == 1 || !here.phase.gate().is_some_and(Gate::is_report) => {
+                (name, cause)
+            }
+            (name, Cause::Marker { .. }) => (name, Cause::Report(None)),
+            (name, Cause::Unreadable(problem)) => (name, Cause::Report(Some(problem))),
+            other => other,
+        };
         let finding = Finding::new(name, cause).text(Some(output));
         if saw_change && here.is_objection(name) {
             self.conclude(here, finding);

@@ -10,18 +10,21 @@ impl<'a> Machine<'a> {
         if self.is_ending(here) {
             return self.request_last_commit(here);
         }
-        let is_rejected = |tree: &Tree| {
-            self.state
-                .progress(&here.at)
-                .is_some_and(|phase| phase.objects_to(tree))
-        };
-        let passed = self.verdict(here).filter(|outcome| {
-            outcome.passed && !outcome.overridden && !outcome.tree.as_ref().is_some_and(is_rejected)
-        });
+        let passed = self
+            .verdict(here)
+            .filter(|outcome| outcome.passed && !outcome.overridden);
         let (Some(message), Some(passed)) = (self.visit(here).commit_message, passed) else {
             return false;
         };
         let tree = passed.tree.clone();
+        if tree
+            .as_ref()
+            .is_some_and(|tree| self.state.is_rejected_around(&here.at, tree))
+        {
+            let rule = "no verdict objects to the files that a phase commits".into();
+            self.emit(Decision::RuleBroken { rule });
+            return false;
+        }
         if !self.hold_for_approval(here, HeldStep::Commit) && !self.return_to_merge(here) {
             let at = here.at.clone();
             self.emit(Decision::CommitRequested { at, message, tree });

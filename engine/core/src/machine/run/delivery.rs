@@ -71,9 +71,16 @@ impl Machine<'_> {
         }
     }
 
+    /// None also if the run has changed the files since their verdict.
+    fn passing_final_tree(&self) -> Option<&str> {
+        self.state
+            .passing_tree()
+            .filter(|tree| self.state.final_tree().is_none_or(|last| last == *tree))
+    }
+
     /// A run does not insist that `check` has passed, so its mode may judge other files last than its rules demand.
     pub(in crate::machine) fn enforce_end_rules(&mut self, here: &VisitRef) {
-        let Some(tree) = self.state.passing_tree().map(|tree| Tree::Git(tree.to_owned())) else {
+        let Some(tree) = self.passing_final_tree().map(|tree| Tree::Git(tree.to_owned())) else {
             return;
         };
         let mut rules = here.mode.rules.iter().filter(|rule| rule.reach == Reach::End);
@@ -92,8 +99,7 @@ impl Machine<'_> {
             return false;
         }
         let Some(tree) = self
-            .state
-            .passing_tree()
+            .passing_final_tree()
             .filter(|tree| !delivery.has_committed(tree))
         else {
             return false;
