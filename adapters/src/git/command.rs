@@ -1,7 +1,9 @@
 //! Runs one git command.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -113,12 +115,15 @@ impl Git {
             arguments,
         } = self;
         command.args(arguments);
-        // In a session of its own, Ctrl-C cannot stop git while it holds a lock file, and a filter that asks for a
-        // password finds no terminal to wait on.
-        let git = CommandWrap::from(command)
-            .wrap(ProcessSession)
-            .spawn()
-            .map_err(|error| failed(&name, &error))?;
+        // In a group of its own, Ctrl-C cannot stop git while it holds a lock file. In a session of its own, a filter that
+        // asks for a password also finds no terminal to wait on. Only a session costs a copy of our page tables.
+        let git = if File::open("/dev/tty").is_ok() {
+            CommandWrap::from(command).wrap(ProcessSession).spawn()
+        } else {
+            command.process_group(0);
+            CommandWrap::from(command).spawn()
+        };
+        let git = git.map_err(|error| failed(&name, &error))?;
         let group = Pid::from_raw(git.id().cast_signed());
         let (ended, has_ended) = mpsc::channel::<()>();
         let watchdog = std::thread::spawn(move || {

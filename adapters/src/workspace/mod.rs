@@ -420,7 +420,11 @@ impl Workspace for RunWorkspace {
         &self,
         request: &BranchRequest,
     ) -> std::result::Result<Option<BranchCommit>, BoxError> {
-        Ok(self.put_on_branch(request, self.tree()? == request.tree)?)
+        let present = self.tree()?;
+        Ok(self.put_on_branch(
+            request,
+            present == request.tree || Some(present) == request.published,
+        )?)
     }
 
     async fn worktree(&self, worktree: WorktreeRequest) -> std::result::Result<Arc<dyn Workspace>, BoxError> {

@@ -346,10 +346,11 @@ fn files_that_a_task_objects_to_are_not_committed_whatever_its_lead_replies() {
 name = 'team'
 phase = [{ name = 'lead', delegate = 'boss' }]
 role = [
-    { name = 'boss', spawns = ['writer', 'judge', 'reporter', 'deputy', 'checked'], max_depth = 2 },
+    { name = 'boss', spawns = ['writer', 'judge', 'reporter', 'apart', 'deputy', 'checked'], max_depth = 2 },
     { name = 'writer', tools = 'write' },
     { name = 'judge', gate = { field = 'status', pass = 'pass', others = ['fail'] } },
     { name = 'reporter' },
+    { name = 'apart', tools = 'write', worktree = true, gate = { field = 'status', pass = 'pass', others = ['fail'] } },
     { name = 'deputy', spawns = ['judge'] },
     { name = 'checked', mode = 'checked.toml' },
 ]";
@@ -365,6 +366,7 @@ phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name
         ("writer:bad judge:fail writer:worse reporter:ok", false),
         ("writer:good judge:pass writer:bad", false),
         ("writer:good judge:pass reporter:not_found", true),
+        ("writer:bad judge:pass apart:fail", false),
         ("writer:bad deputy:fail", false),
         ("writer:bad judge:fail writer:worse", false),
         ("writer:bad checked:x", false),
@@ -385,6 +387,7 @@ phase = [{ name = 'test', run = 'grep -q good a.txt', on.fail = 'lint' }, { name
             }}
             writer() {{ told >a.txt; echo Written.; }}
             judge() {{ verdict "$(told)"; }}
+            apart() {{ touch scratch; verdict "$(told)"; }}
             reporter() {{ verdict "$(told)"; }}
             deputy() {{ [ "$(turn)" != 1 ] || spawn d judge look; echo Fine.; }}"#
         ));

@@ -141,6 +141,28 @@ fn each_of_the_operators_choices_works() {
 }
 
 #[test]
+fn what_the_release_command_writes_stays_off_the_branch_and_the_approved_files_are_proved() {
+    let lead = r#"planner() { [ "$(turn)" != 1 ] || spawn p promotion "add a script"; echo Done.; }"#;
+    for mode in ["promotion", "planner"] {
+        let project = promotion(lead);
+        let inputs = [
+            "--input=test=true",
+            "--input=smoke=true",
+            "--input=promote=echo 2 >>README; touch release.tar",
+        ];
+        project
+            .run(&[&["run", mode, "g", "--id=r", "--branch=b", AGENT][..], &inputs].concat())
+            .exits(3);
+        project
+            .decide("approve r")
+            .exits(0)
+            .says("changed after the last verdict");
+        assert_eq!(project.shell("git diff --name-only HEAD b"), "main.sh\n");
+        project.gatefold("verify --commit b").exits(0).says("operator");
+    }
+}
+
+#[test]
 fn a_test_command_that_is_given_runs_on_prose_too() {
     let project = promotion("coder() { echo more >>README; echo 'CODER_STATUS: ready'; }");
     project.promote("promotion", "echo a dead link; false", "true");

@@ -130,7 +130,7 @@ fn only_a_tree_that_passed_goes_on_the_branch() {
         .gatefold("resume r")
         .exits(0)
         .says("by an override")
-        .says("no tree has passed");
+        .says("a person has settled a phase");
     settled
         .gatefold("apply r --branch feature")
         .exits(1)

@@ -265,6 +265,7 @@ impl Outcome {
                 | Cause::Merge
                 | Cause::UnjudgedMode
                 | Cause::Report(_)
+                | Cause::Published
         ) && self.name != crate::outcome::ANSWERED;
         self.round.is_some() && is_judgement
     }
@@ -310,6 +311,8 @@ pub enum Cause {
     UnjudgedMode,
     /// What a role without a gate says of its own task, or why that could not be read.
     Report(Option<Unreadable>),
+    /// A `once` command has succeeded, and has changed files although it has no write tools.
+    Published,
 }
 
 /// What a visit waits for. All but `Sleep`, `Signal` and `Child` need a person.

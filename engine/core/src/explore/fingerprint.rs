@@ -77,6 +77,7 @@ impl Explorer<'_> {
             tree,
         };
         fingerprint.add((run.state.stage, &run.state.outcome));
+        let commits = self.workflow.commits();
         for context in run
             .state
             .visits
@@ -87,6 +88,9 @@ impl Explorer<'_> {
             fingerprint.add_parts(&context);
             if context.at.whole().is_none() {
                 fingerprint.add_scope(&context, &self.relevance[context.mode.key.as_str()], run);
+                if commits {
+                    fingerprint.add_objections(context.scope);
+                }
             }
         }
         let is_undone = |base: &String| matches!(tree, Tree::Git(tree) if tree == base);
@@ -112,6 +116,22 @@ impl Fingerprinter<'_> {
 
     fn is_fresh(&self, tree: Option<&Tree>) -> bool {
         tree == Some(self.tree)
+    }
+
+    /// Adds the objections that would hold up a commit of the present files.
+    fn add_objections(&mut self, scope: &Scope) {
+        let objecting = scope
+            .phases
+            .iter()
+            .filter(|(_, phase)| phase.objects_to(self.tree));
+        let kinds = objecting.map(|(name, phase)| {
+            (
+                name,
+                phase.counts_outside(),
+                phase.objected_to.contains(self.tree),
+            )
+        });
+        self.add(Vec::from_iter(kinds));
     }
 
     fn add_outcome(&mut self, outcome: Option<&Outcome>) {

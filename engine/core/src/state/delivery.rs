@@ -30,6 +30,8 @@ pub struct Delivery {
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
     pub(super) last_verdict: LastVerdict,
+    /// The files after release commands that began on those of the last verdict.
+    pub published: Option<String>,
     /// The [rejected trees](State::rejected_trees) at that time.
     rejected: Vec<(String, String)>,
     /// The mode has returned `done` only because a person settled a phase.
@@ -155,9 +157,9 @@ impl State {
         Some(match delivery.rejected.iter().find(|(_, tree)| is_judged(tree)) {
             _ if delivery.passed.as_deref() == Some(last) => return None,
             _ if delivery.is_overridden => "a person has settled a phase".into(),
-            Some((phase, _)) => format!("a verdict in {phase} objects to the files"),
+            Some((phase, _)) => format!("a verdict in {phase} objects to the files that it judged"),
             None if delivery.last_verdict == LastVerdict::Unbound => {
-                "the last verdict is unreadable, or about files that were changing".into()
+                "the last verdict is unreadable, or the files changed meanwhile, as when checks that run at once write files that git does not ignore".into()
             }
             None if delivery.passed.is_some() => "the files were changed after the last verdict".into(),
             None => "no verdict has passed the files".into(),

@@ -19,6 +19,9 @@ pub(super) enum LastVerdict {
 impl State {
     /// Call before the fan-out behind `outcome` is forgotten.
     pub(super) fn note_verdict(&mut self, at: &Address, outcome: &Outcome) {
+        if outcome.cause == Cause::Published {
+            self.note_published(at);
+        }
         let is_verdict = match outcome.cause {
             // The last verdict inside has been noted.
             Cause::NestedMode => false,
@@ -39,6 +42,23 @@ impl State {
         }
     }
 
+    /// What a release command leaves behind, such as an archive, does not keep the judged files off the branch.
+    fn note_published(&mut self, at: &Address) {
+        let Some(Tree::Git(given)) = self.visits.get(at).and_then(|visit| visit.first_tree.as_ref()) else {
+            return;
+        };
+        if self.worktree_key(at).is_none() && self.stands_for_last_verdict(given) {
+            let left = self.final_tree().map(str::to_owned);
+            Arc::make_mut(&mut self.delivery).published = left;
+        }
+    }
+
+    /// Whether these are the files of the last verdict, or differ from them only by what release commands have left.
+    pub(crate) fn stands_for_last_verdict(&self, tree: &str) -> bool {
+        matches!(&self.delivery.last_verdict, LastVerdict::On(Tree::Git(judged)) if judged == tree)
+            || self.delivery.published.as_deref() == Some(tree)
+    }
+
     /// Whether the merge has left exactly the files that a part passed in its worktree.
     fn has_taken_passed_files(&self, at: &Address, merged: &Outcome) -> bool {
         let phases = self
@@ -56,7 +76,9 @@ impl State {
         let tree = outcome.tree.clone().filter(|_| outcome.round.is_some());
         let verdict = tree.map_or(LastVerdict::Unbound, LastVerdict::On);
         if self.worktree_key(at).is_none() && self.delivery.last_verdict != verdict {
-            Arc::make_mut(&mut self.delivery).last_verdict = verdict;
+            let delivery = Arc::make_mut(&mut self.delivery);
+            delivery.last_verdict = verdict;
+            delivery.published = None;
         }
     }
 

@@ -32,14 +32,14 @@ impl Progress {
         self.objected_to.iter().chain(self.own_rejected())
     }
 
-    /// A phase that is still under way has only the objections from inside it.
-    fn counts_outside(&self) -> bool {
+    /// Whether its objections hold up a commit in another phase, or count outside its mode.
+    pub(crate) fn counts_outside(&self) -> bool {
         self.outcome
             .as_ref()
             .is_none_or(|latest| latest.passed || latest.rejects_files())
     }
 
-    pub(super) fn objects_to(&self, tree: &Tree) -> bool {
+    pub(crate) fn objects_to(&self, tree: &Tree) -> bool {
         self.own_rejected() == Some(tree) || self.objected_to.contains(tree)
     }
 }
@@ -56,7 +56,13 @@ impl State {
         };
         if at.task().is_some() {
             if outcome.rejects_files() && !is_response_to_lead(at, outcome) {
-                self.hand_on(at, vec![tree()]);
+                // Whatever it has left in a worktree of its own, it may have judged the files that it was given.
+                let given = self
+                    .worktrees
+                    .get(at)
+                    .and_then(|own| own.change())
+                    .map(|(from, _)| Tree::Git(from.into()));
+                self.hand_on(at, Vec::from_iter(given.into_iter().chain([tree()])));
             }
             return;
         }
@@ -104,12 +110,25 @@ impl State {
 
     /// Whether a phase of the modes around the visit `at` objects to these files.
     pub(crate) fn is_rejected_around(&self, at: &Address, tree: &Tree) -> bool {
-        let around = at.ancestors().chain([Address::default()]);
-        let around = around.filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
-        let mut phases = around
-            .filter_map(|outer| self.scopes.get(&outer))
-            .flat_map(|scope| scope.phases.values());
-        phases.any(|phase| phase.counts_outside() && phase.objects_to(tree))
+        let around = Vec::from_iter(at.ancestors().chain([Address::default()]));
+        let scopes = around
+            .iter()
+            .filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
+        scopes
+            .filter_map(|outer| Some((outer, self.scopes.get(outer)?)))
+            .any(|(outer, scope)| {
+                scope.phases.iter().any(|(name, phase)| {
+                    // Its latest outcome is about to be replaced.
+                    let is_under_way = around
+                        .iter()
+                        .any(|visit| !visit.is_root() && visit.phase() == name && visit.scope() == *outer);
+                    if is_under_way {
+                        phase.objected_to.contains(tree)
+                    } else {
+                        phase.counts_outside() && phase.objects_to(tree)
+                    }
+                })
+            })
     }
 
     /// The call of the visit `at` is about to end on the tree `after`. If it is a command without write tools, the
@@ -122,18 +141,20 @@ impl State {
                 && self.visits[other].writes
                 && is_here(other)
         };
-        let Some(before) = self.latest_tree_at(at).filter(|before| *before != after) else {
+        let Some(Activity::Calling {
+            agent: false,
+            tree: before @ Tree::Git(began),
+            ..
+        }) = activity(at)
+        else {
             return;
         };
-        if !matches!(activity(at), Some(Activity::Calling { agent: false, .. }))
-            || self.busy().any(is_writing)
-        {
+        if began == after || self.busy().any(is_writing) {
             return;
         }
-        let before = Tree::Git(before.to_owned());
         let scopes = self.scopes.iter().filter(|(scope, _)| is_here(scope));
         let objecting = Vec::from_iter(scopes.flat_map(|(at, scope)| {
-            let phases = scope.phases.iter().filter(|(_, phase)| phase.objects_to(&before));
+            let phases = scope.phases.iter().filter(|(_, phase)| phase.objects_to(before));
             phases.map(|(name, _)| (at.clone(), name.clone()))
         }));
         for (scope, name) in objecting {

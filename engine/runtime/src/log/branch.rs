@@ -15,6 +15,8 @@ pub struct BranchRequest {
     pub baseline: Baseline,
     /// The snapshot that has passed.
     pub tree: String,
+    /// The files as a release command has left them since. They may be there in that snapshot's place.
+    pub published: Option<String>,
     /// The snapshots that an objection stands against, each after its phase. The commit must differ from theirs.
     pub rejected: Vec<(String, String)>,
     /// The message, without the trailer that names the run.
@@ -55,6 +57,7 @@ impl Engine {
             branch,
             baseline,
             tree: tree.to_owned(),
+            published: delivery.published.clone().filter(|_| is_last),
             rejected: if is_last {
                 run.state.rejected_trees()
             } else {
@@ -88,6 +91,7 @@ impl Engine {
             branch,
             baseline,
             tree: tree.to_owned(),
+            published: None,
             rejected: Vec::new(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })

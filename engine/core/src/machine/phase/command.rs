@@ -28,7 +28,15 @@ impl<'a> Machine<'a> {
             return self.poll_again(here, interval);
         }
         let name = outcome_of(here, status);
-        let finding = Finding::new(name, Cause::Exit { status }).text(Some(output));
+        let may_change = here.phase.writes() || here.phase.commit.is_some();
+        let has_published = here.phase.once && here.passes(name) && *before != after && !may_change;
+        // Stored runs of version 1 of the rules have that as a verdict on the files.
+        let cause = if has_published && self.state.rules > 1 {
+            Cause::Published
+        } else {
+            Cause::Exit { status }
+        };
+        let finding = Finding::new(name, cause).text(Some(output));
         if self.saw_undone_edit(here, name) && here.phase.once {
             self.conclude(here, finding);
         } else if self.saw_undone_edit(here, name) {

@@ -71,11 +71,12 @@ impl Machine<'_> {
         }
     }
 
-    /// None also if the run has changed the files since their verdict.
+    /// None also if the run has worked on the files since their verdict.
     fn passing_final_tree(&self) -> Option<&str> {
+        let is_current = |tree: &str, last: &str| last == tree || self.state.stands_for_last_verdict(last);
         self.state
             .passing_tree()
-            .filter(|tree| self.state.final_tree().is_none_or(|last| last == *tree))
+            .filter(|tree| self.state.final_tree().is_none_or(|last| is_current(tree, last)))
     }
 
     /// A run does not insist that `check` has passed, so its mode may judge other files last than its rules demand.
@@ -84,7 +85,14 @@ impl Machine<'_> {
             return;
         };
         let mut rules = here.mode.rules.iter().filter(|rule| rule.reach == Reach::End);
-        if let Some(rule) = rules.find(|rule| self.scope(here).unmet(&rule.only_after, &tree).is_some()) {
+        let published = self.state.delivery.published.clone().map(Tree::Git);
+        let is_unmet = |rule: &&crate::mode::Rule| {
+            [&tree]
+                .into_iter()
+                .chain(&published)
+                .all(|tree| self.scope(here).unmet(&rule.only_after, tree).is_some())
+        };
+        if let Some(rule) = rules.find(is_unmet) {
             self.emit(Decision::RuleBroken {
                 rule: rule.name.clone(),
             });
