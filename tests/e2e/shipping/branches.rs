@@ -159,7 +159,7 @@ fn only_a_tree_that_passed_goes_on_the_branch() {
     failing
         .run(&["run", &mode, "g", "--id=r", "--branch=feature", AGENT])
         .exits(0)
-        .says("no tree has passed");
+        .says("a verdict in test objects");
     for project in [settled, edited, failing] {
         assert_eq!(project.shell("git branch --list feature"), "");
     }
@@ -335,4 +335,19 @@ fn the_last_verdict_decides_what_is_committed_and_the_status_says_why_not() {
             "{phases}"
         );
     }
+}
+
+#[test]
+fn a_report_does_not_keep_up_the_objection_of_a_nested_mode_that_passes_at_its_second_try() {
+    let project = TestProject::new().hook("echo $$ >>work");
+    let flaky = "[ -e ~/tried ] && echo fine >report.xml; passed=$?; touch ~/tried; exit $passed";
+    project.put_note(
+        "inner.toml",
+        &format!("format = 1\nname = 'inner'\nphase = [{{ name = 'test', run = '{flaky}', on.fail = 'end:flaky' }}]"),
+    );
+    let mode = project.mode(
+        "{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'checks', mode = 'inner.toml', on.flaky = 'checks', max_rounds = 2 }",
+    );
+    project.run(&["run", &mode, "g", "--branch=b", AGENT]).exits(0);
+    assert_eq!(project.shell("git diff --name-only HEAD b"), "built.txt\nwork\n");
 }

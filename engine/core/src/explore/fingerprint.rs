@@ -77,7 +77,6 @@ impl Explorer<'_> {
             tree,
         };
         fingerprint.add((run.state.stage, &run.state.outcome));
-        let commits = self.workflow.commits();
         for context in run
             .state
             .visits
@@ -88,9 +87,6 @@ impl Explorer<'_> {
             fingerprint.add_parts(&context);
             if context.at.whole().is_none() {
                 fingerprint.add_scope(&context, &self.relevance[context.mode.key.as_str()], run);
-                if commits {
-                    fingerprint.add_objections(context.scope);
-                }
             }
         }
         let is_undone = |base: &String| matches!(tree, Tree::Git(tree) if tree == base);
@@ -116,22 +112,6 @@ impl Fingerprinter<'_> {
 
     fn is_fresh(&self, tree: Option<&Tree>) -> bool {
         tree == Some(self.tree)
-    }
-
-    /// Adds the objections that would hold up a commit of the present files.
-    fn add_objections(&mut self, scope: &Scope) {
-        let objecting = scope
-            .phases
-            .iter()
-            .filter(|(_, phase)| phase.objects_to(self.tree));
-        let kinds = objecting.map(|(name, phase)| {
-            (
-                name,
-                phase.counts_outside(),
-                phase.objected_to.contains(self.tree),
-            )
-        });
-        self.add(Vec::from_iter(kinds));
     }
 
     fn add_outcome(&mut self, outcome: Option<&Outcome>) {
@@ -295,6 +275,53 @@ impl Fingerprinter<'_> {
         }
     }
 
+    /// Adds the objections that may yet hold up a commit. A command's call carries those against the files that it began on.
+    fn add_objections(&mut self, context: &VisitContext, relevance: &Relevance) {
+        let VisitContext {
+            state,
+            at,
+            scope,
+            mode,
+            phase,
+            ..
+        } = context;
+        let began_on = state.visits.values().filter_map(|visit| match &visit.activity {
+            Activity::Calling {
+                agent: false, tree, ..
+            } if !visit.writes && tree != self.tree => Some(tree),
+            _ => None,
+        });
+        let trees = Vec::from_iter(
+            [self.tree]
+                .into_iter()
+                .chain(began_on.filter(|_| !relevance.objections.is_empty())),
+        );
+        for (judge, from) in &relevance.objections {
+            let Some(progress) = scope.phases.get(&judge.name) else {
+                continue;
+            };
+            let gathers =
+                judge.rights.is_some() || (judge.name == phase.name && state.fans.contains_key(*at));
+            let has_inner = judge.fan.is_some() || matches!(judge.kind, crate::Kind::Mode { .. });
+            // A branch's outcome lasts into the next round of its `parallel`.
+            let is_branch = mode.whole_of(judge).name != judge.name;
+            let counts = progress.counts_outside() && (is_branch || from.contains(at.phase()));
+            for (position, tree) in trees.iter().enumerate() {
+                let is_own = progress.own_rejected() == Some(tree);
+                let is_gathered = progress.objected_to.contains(tree);
+                // A phase forgets the objections from inside it when it begins again, but not its own.
+                let objects = (
+                    counts && (is_own || is_gathered),
+                    counts && has_inner && is_own,
+                    gathers && is_gathered,
+                );
+                if objects != (false, false, false) {
+                    self.add((&judge.name, position, objects));
+                }
+            }
+        }
+    }
+
     /// Adds the mode's state, as far as it can still be read from the current phase.
     fn add_scope(
         &mut self,
@@ -355,6 +382,7 @@ impl Fingerprinter<'_> {
             let is_met = |tree| scope.unmet(std::slice::from_ref(needed), tree).is_none();
             self.add((is_met(self.tree), is_met(&Tree::Writes(u64::MAX))));
         }
+        self.add_objections(context, relevance);
         let untouched = Progress::default();
         for (counting, _) in relevance.counts.iter().filter(|(_, from)| matters(from)) {
             let progress = scope

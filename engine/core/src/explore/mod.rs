@@ -34,7 +34,7 @@ impl<'w> Explorer<'w> {
             workflow,
             relevance: workflow
                 .modes()
-                .map(|mode| (mode.key.as_str(), Relevance::of(mode)))
+                .map(|mode| (mode.key.as_str(), Relevance::of(workflow, mode)))
                 .collect(),
             once_phases: workflow.once_phases(),
         }

@@ -3,7 +3,7 @@
 //! State that is never read again is left out of fingerprints, which keeps the search small.
 
 use crate::mode::{END, Phases, Predecessors, Reach, Requirement};
-use crate::{Mode, Phase, outcome};
+use crate::{Kind, Mode, Phase, Workflow, outcome};
 
 #[derive(Debug)]
 pub(super) struct Relevance<'w> {
@@ -17,10 +17,12 @@ pub(super) struct Relevance<'w> {
     pub(super) tree: Phases<'w>,
     /// The phases whose result may be kept when the run goes back.
     pub(super) keepable: Vec<(&'w Phase, Phases<'w>)>,
+    /// The phases whose objection may hold up a commit. It is empty if the workflow has none.
+    pub(super) objections: Vec<(&'w Phase, Phases<'w>)>,
 }
 
 impl<'w> Relevance<'w> {
-    pub(super) fn of(mode: &'w Mode) -> Self {
+    pub(super) fn of(workflow: &Workflow, mode: &'w Mode) -> Self {
         let ways = Predecessors::of(mode);
         let entry = |name: &str| mode.phase(name).map_or(END, |phase| &mode.whole_of(phase).name);
         let leading_to = |name: &str| ways.back_from(entry(name), |_, _| false);
@@ -65,7 +67,29 @@ impl<'w> Relevance<'w> {
                 )
             })
         });
+        let committing = mode.all_phases().filter(|phase| may_commit(workflow, phase));
+        let is_nested = mode.key != workflow.root().key;
+        let readers = Vec::from_iter(
+            committing
+                .map(|phase| entry(&phase.name))
+                .chain(is_nested.then_some(END)),
+        );
+        let objections = mode.all_phases().filter(|_| workflow.commits()).map(|phase| {
+            // A lead keeps its tasks' objections from one visit to the next.
+            let is_done_anew = |from: &Phase, outcome: &str| {
+                from.name == entry(&phase.name) && outcome != outcome::EXHAUSTED && phase.rights.is_none()
+            };
+            (
+                phase,
+                Phases::from_iter(
+                    readers
+                        .iter()
+                        .flat_map(|reader| ways.back_from(reader, is_done_anew)),
+                ),
+            )
+        });
         Self {
+            objections: objections.collect(),
             evidence: evidence.collect(),
             counts: counts.map(|phase| (phase, leading_to(&phase.name))).collect(),
             tallies: tallies.collect(),
@@ -73,6 +97,16 @@ impl<'w> Relevance<'w> {
             keepable: keepable.filter(|(_, from)| !from.is_empty()).collect(),
         }
     }
+}
+
+/// Whether the phase may commit, or one inside it. A lead may spawn any of the workflow's modes.
+fn may_commit(workflow: &Workflow, phase: &Phase) -> bool {
+    let inner = match &phase.kind {
+        Kind::Mode { key, .. } => workflow.mode(key),
+        _ => None,
+    };
+    let mut inside = inner.into_iter().flat_map(Mode::all_phases);
+    phase.commit.is_some() || phase.rights.is_some() || inside.any(|phase| may_commit(workflow, phase))
 }
 
 /// The phases that can send the run back for evidence so that it passes the phase at `position` again.

@@ -19,7 +19,7 @@ pub(super) fn is_response_to_lead(at: &Address, outcome: &Outcome) -> bool {
 }
 
 impl Progress {
-    fn own_rejected(&self) -> Option<&Tree> {
+    pub(crate) fn own_rejected(&self) -> Option<&Tree> {
         self.outcome
             .as_ref()
             .filter(|latest| latest.objects())?
@@ -39,7 +39,7 @@ impl Progress {
             .is_none_or(|latest| latest.passed || latest.rejects_files())
     }
 
-    pub(crate) fn objects_to(&self, tree: &Tree) -> bool {
+    pub(super) fn objects_to(&self, tree: &Tree) -> bool {
         self.own_rejected() == Some(tree) || self.objected_to.contains(tree)
     }
 }
@@ -108,27 +108,32 @@ impl State {
         }
     }
 
+    /// The phases of `scope` that object to these files, and whether each is around the visit `at`. Such a phase is judging
+    /// anew, so only the objections from inside it count.
+    fn objecting<'s>(
+        &'s self,
+        at: &'s Address,
+        scope: &'s Address,
+        tree: &'s Tree,
+    ) -> impl Iterator<Item = (&'s String, &'s Progress, bool)> {
+        let phases = self.scopes.get(scope).into_iter().flat_map(|scope| &scope.phases);
+        let objecting = phases.filter(move |(_, phase)| phase.objects_to(tree));
+        objecting.filter_map(move |(name, phase)| {
+            let is_around = at
+                .ancestors()
+                .any(|outer| outer.phase() == name && outer.scope() == *scope);
+            (!is_around || phase.objected_to.contains(tree)).then_some((name, &**phase, is_around))
+        })
+    }
+
     /// Whether a phase of the modes around the visit `at` objects to these files.
     pub(crate) fn is_rejected_around(&self, at: &Address, tree: &Tree) -> bool {
-        let around = Vec::from_iter(at.ancestors().chain([Address::default()]));
-        let scopes = around
-            .iter()
-            .filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
-        scopes
-            .filter_map(|outer| Some((outer, self.scopes.get(outer)?)))
-            .any(|(outer, scope)| {
-                scope.phases.iter().any(|(name, phase)| {
-                    // Its latest outcome is about to be replaced.
-                    let is_under_way = around
-                        .iter()
-                        .any(|visit| !visit.is_root() && visit.phase() == name && visit.scope() == *outer);
-                    if is_under_way {
-                        phase.objected_to.contains(tree)
-                    } else {
-                        phase.counts_outside() && phase.objects_to(tree)
-                    }
-                })
-            })
+        let around = at.ancestors().chain([Address::default()]);
+        let mut scopes = around.filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
+        scopes.any(|scope| {
+            self.objecting(at, &scope, tree)
+                .any(|(_, phase, is_around)| is_around || phase.counts_outside())
+        })
     }
 
     /// The call of the visit `at` is about to end on the tree `after`. If it is a command without write tools, the
@@ -152,10 +157,10 @@ impl State {
         if began == after || self.busy().any(is_writing) {
             return;
         }
-        let scopes = self.scopes.iter().filter(|(scope, _)| is_here(scope));
-        let objecting = Vec::from_iter(scopes.flat_map(|(at, scope)| {
-            let phases = scope.phases.iter().filter(|(_, phase)| phase.objects_to(before));
-            phases.map(|(name, _)| (at.clone(), name.clone()))
+        let scopes = self.scopes.keys().filter(|scope| is_here(scope));
+        let objecting = Vec::from_iter(scopes.flat_map(|scope| {
+            self.objecting(at, scope, before)
+                .map(|(name, ..)| (scope.clone(), name.clone()))
         }));
         for (scope, name) in objecting {
             let scope = self.scopes.get_mut(&scope).map(Arc::make_mut);
