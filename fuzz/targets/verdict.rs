@@ -42,7 +42,10 @@ libfuzzer_sys::fuzz_target!(|reply: &str| {
     // No text after a finding, or inside it, lets a repair drop that finding.
     let (quoted, empty) = (["critical".to_owned()], r#"{"s": "ok", "findings": []}"#);
     let start = r#"{"s": "ok", "findings": [{"severity": "critical", "#;
-    for earlier in [format!("{start}{reply}"), format!("{start}\"n\": 1}}]}}\n{reply}")] {
+    for earlier in [
+        format!("{start}{reply}"),
+        format!("{start}\"n\": 1}}]}}\n{reply}"),
+    ] {
         assert!(json.drops_findings(&earlier, empty, &quoted));
     }
     let (earlier, repair) = reply.split_once('\0').unwrap_or((reply, reply));
