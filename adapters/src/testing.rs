@@ -55,3 +55,7 @@ pub fn runner_settings(text: &str) -> Vec<String> {
 pub fn printed_credentials(output: &str) -> Vec<(String, String)> {
     crate::env_files::printed_credentials(output).collect()
 }
+
+pub fn git_logins(settings: &str) -> Vec<&str> {
+    crate::git::logins::logins_in(settings)
+}

@@ -15,6 +15,8 @@ const PACKAGE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const VENDOR_SIGNS: [&str; 3] = ["modules.txt", "autoload.php", "bundle"];
 const OUTPUT_FOLDERS: &str = "target dist build out coverage htmlcov vendor venv _build .build .gradle .next .nuxt \
     .parcel-cache .svelte-kit .turbo";
+/// The hidden folders that web frameworks and hosts build a site in.
+const DEPLOYED_FOLDERS: [&str; 6] = [".next", ".nuxt", ".output", ".svelte-kit", ".vercel", ".netlify"];
 /// The files that mark a project's folder, or list its dependencies.
 const MANIFESTS: &str = "package.json package-lock.json pnpm-lock.yaml yarn.lock deno.json Cargo.toml go.mod pyproject.toml setup.py \
     setup.cfg Pipfile uv.lock poetry.lock environment.yml conf.py Makefile CMakeLists.txt meson.build build.gradle build.gradle.kts \
@@ -109,6 +111,26 @@ pub(crate) fn is_only_for_tools(folder: &Path) -> bool {
 pub(crate) fn is_compiled(file: &Path) -> bool {
     file.extension()
         .is_some_and(|extension| COMPILED_EXTENSIONS.iter().any(|known| extension == *known))
+}
+
+/// Whether an ignored file is what an editor, a compiler or a test runner leaves behind, and no part of a release.
+pub(crate) fn is_by_product(root: &Path, file: &Path) -> bool {
+    let is_in = |is_kind: &dyn Fn(&Path) -> bool| file.ancestors().skip(1).any(is_kind);
+    let is_report = |folder: &Path| {
+        folder
+            .extension()
+            .is_some_and(|extension| extension == "egg-info")
+            || (["coverage", "htmlcov"].iter().any(|name| folder.ends_with(name))
+                && is_only_for_tools(&root.join(folder)))
+    };
+    let is_left_beside = file.to_string_lossy().ends_with('~')
+        || file
+            .extension()
+            .is_some_and(|extension| extension == "log" || extension == "tsbuildinfo");
+    let is_built = is_in(&|folder| {
+        is_build_output(folder) || DEPLOYED_FOLDERS.iter().any(|name| folder.ends_with(name))
+    });
+    is_left_beside || is_in(&is_report) || (!is_built && (is_hidden(file) || is_compiled(file)))
 }
 
 /// When the file was last written or renamed. Unlike its modification time, no program can set this.

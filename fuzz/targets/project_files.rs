@@ -1,4 +1,5 @@
-//! Any text as a check's script, as a test runner's settings, as a printed `.env` file, and as the end of a call's log of writes.
+//! Any text as a check's script, as a test runner's settings, as git's, as a printed `.env` file, and as the end of a
+//! call's log of writes.
 
 #![no_main]
 
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use gatefold_adapters::scripts_of_check;
-use gatefold_adapters::testing::{files_in_write_log, printed_credentials, runner_settings};
+use gatefold_adapters::testing::{files_in_write_log, git_logins, printed_credentials, runner_settings};
 use tempfile::TempDir;
 
 static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
@@ -34,7 +35,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(runner_settings(text), runner_settings(&from_windows));
         assert_eq!(printed_credentials(text), printed_credentials(&from_windows));
+        assert_eq!(git_logins(text), git_logins(&text.replace('\n', "\r\n")));
     }
+
+    // An empty login would mask nothing, or everything.
+    let settings =
+        format!("{text}\n[remote \"origin\"]\n\turl = https://me:hunter2-secret@example.com/a.git\n");
+    let logins = git_logins(&settings);
+    assert!(logins.contains(&"hunter2-secret") && !logins.contains(&""));
 
     let log = format!("{{\"Writing\":{{\"Unix\":[97]}}}}\n{text}");
     let files = files_in_write_log(SPOOL.path(), log.as_bytes()).unwrap().unwrap();

@@ -9,7 +9,7 @@ use super::snapshots::is_id;
 use super::{Repository, fields, path_from};
 use crate::error::{AdapterError, Result};
 
-const OTHER_NAME: &str = "undo that, or choose another name with `apply --branch`";
+const OTHER_NAME: &str = "choose another name with `apply --branch`, or undo that";
 
 fn refusal(name: &str, why: impl std::fmt::Display) -> AdapterError {
     AdapterError::CannotCommit(format!("the branch {name:?} {why}"))
@@ -197,7 +197,9 @@ impl Repository {
         if tip.as_ref() != branch.exists.then_some(&branch.commit) {
             return Err(refusal(
                 name,
-                format_args!("has been moved, made or deleted by somebody else; {OTHER_NAME}"),
+                format_args!(
+                    "has been moved, made or deleted by somebody else or by another run; {OTHER_NAME}"
+                ),
             ));
         }
         match self.checkout_with(name)? {

@@ -208,7 +208,7 @@ impl Snapshots {
             .map_or_else(|| self.folder.clone(), |name| self.folder.join(PARTS).join(name))
     }
 
-    pub(super) fn note(&self, name: &str) -> Option<String> {
+    pub(crate) fn note(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.notes().join(name)).ok()
     }
 

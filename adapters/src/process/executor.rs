@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use gatefold::internal::Checked;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
-use gatefold_core::{Budget, Failure, Limits, RunId, Tree};
+use gatefold_core::{AttemptId, Budget, Failure, Limits, RunId, Time, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
@@ -61,6 +61,8 @@ pub struct ProcessExecutor {
     pub(super) sandbox: Option<Sandbox>,
     /// By worktree. Each is locked while that worktree is being prepared.
     pub(super) usages: Mutex<BTreeMap<Option<String>, Arc<tokio::sync::Mutex<Usage>>>>,
+    /// The attempts that ask about unjudged files, and when the newest of those was written.
+    pub(super) asking: Mutex<BTreeMap<AttemptId, Time>>,
     summariser: Option<Box<dyn Summariser>>,
     commit_checker: Option<Box<dyn CommitChecker>>,
 }
@@ -76,6 +78,7 @@ impl ProcessExecutor {
             environment: None,
             sandbox: None,
             usages: Mutex::default(),
+            asking: Mutex::default(),
             summariser: None,
             commit_checker: None,
         }
@@ -317,7 +320,7 @@ impl Executor for ProcessExecutor {
     }
 
     async fn execute(&self, call: &Call, stop: CancellationToken) -> std::result::Result<Report, BoxError> {
-        if let Some(report) = self.obstacle(call) {
+        if let Some(report) = self.obstacle(call).or(self.ask_about_unjudged_files(call)?) {
             return Ok(report);
         }
         let spool = self.spool(call);
@@ -390,6 +393,8 @@ impl Executor for ProcessExecutor {
             .checkout
             .stop_watching_settings(&call.run, &spool.name());
         self.forget_swap(call, &spool);
+        // After a failure the person is asked again.
+        _ = self.note_asked(call);
         // After a failure it is tried again when the driver stops.
         _ = self.workspace.look_for_lost_files(&spool.name());
         TemporaryFolder::remove_left_by(&spool.files());

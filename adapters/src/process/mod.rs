@@ -11,6 +11,7 @@ mod order;
 mod running;
 mod supervisor;
 mod tree;
+mod unjudged_files;
 #[cfg(target_os = "linux")]
 mod watcher;
 

@@ -30,6 +30,7 @@ use gatefold_core::{
 pub use protection::{Protection, fingerprint};
 pub use set_up::ForCall;
 pub(crate) use set_up::Freshened;
+pub(crate) use uncommittable::listed;
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;

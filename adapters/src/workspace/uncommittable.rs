@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gatefold_core::Baseline;
+use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result};
+use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
-use crate::walk::{changed_at, entries_below, has_packages, is_build_output, is_cache, is_compiled};
+use crate::walk::{
+    changed_at, entries_below, has_packages, is_build_output, is_by_product, is_cache, is_compiled,
+};
 
 const MOST_NAMED: usize = 10;
 const LEFT_OUT: &str = "are not here for this command as an agent left them. No commit would have them, since git ignores \
@@ -20,6 +23,24 @@ const LEFT_OUT: &str = "are not here for this command as an agent left them. No 
 impl RunWorkspace {
     fn is_by_agent(&self, baseline: &Baseline, path: &Path) -> bool {
         changed_at(&self.checkout.root().join(path)).is_some_and(|time| baseline.had_agent_at(time))
+    }
+
+    /// The files that `tree` lacks and that were last written during an agent's call, with their times. Installed packages,
+    /// caches and other by-products of tools are left out.
+    pub(crate) fn ignored_files_of_agents(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+    ) -> Result<Vec<(PathBuf, Time)>> {
+        if baseline.agent_calls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (snapshots, root, in_tree) = (self.snapshots()?, self.checkout.root(), self.paths_of(tree)?);
+        let files = snapshots
+            .files_outside(&in_tree)
+            .filter(|path| has_credential_name(path) || !is_by_product(root, path));
+        let dated = files.filter_map(|path| changed_at(&root.join(&path)).map(|time| (path, time)));
+        Ok(dated.filter(|(_, time)| baseline.had_agent_at(*time)).collect())
     }
 
     /// Removes the files that `tree` lacks, apart from installed packages and caches. All but commands' build output go to the
@@ -112,7 +133,11 @@ pub(super) fn notice(paths: &[PathBuf]) -> String {
     if paths.is_empty() {
         return String::new();
     }
+    format!("gatefold: {} {LEFT_OUT}\n", listed(paths))
+}
+
+pub(crate) fn listed(paths: &[PathBuf]) -> String {
     let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
     let more = if paths.len() > MOST_NAMED { " and more" } else { "" };
-    format!("gatefold: {}{more} {LEFT_OUT}\n", named.join(", "))
+    named.join(", ") + more
 }

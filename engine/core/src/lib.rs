@@ -43,7 +43,7 @@ pub use event::{
 pub use explore::{Breach, Count, Counter, Explorer, Fingerprint, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};
 pub use machine::{
-    RULES_VERSION, Refusal, check_key, decide, is_voided_by_undone_edit, phase_for, self_reviewer,
+    RULES_VERSION, Refusal, check_key, decide, is_release, is_voided_by_undone_edit, phase_for, self_reviewer,
 };
 pub use mode::{
     Access, INSTALLED, InputError, Kind, Mode, ModeChanges, NOT_YET, Phase, PhaseName, Rights, Route, Rule,

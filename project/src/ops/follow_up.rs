@@ -105,15 +105,21 @@ pub async fn follow_up(
         base: None,
         applied: None,
     };
+    let mut first_tree = earlier.state.final_tree().map(str::to_owned);
     let workdir = match (&new.branch, earlier.state.baseline()) {
-        (Some(branch), _) => on_branch(
-            project,
-            &old,
-            earlier,
-            (&id, branch),
-            sandbox.clone(),
-            &mut follows,
-        )?,
+        (Some(branch), _) => {
+            let workdir = on_branch(
+                project,
+                &old,
+                earlier,
+                (&id, branch),
+                sandbox.clone(),
+                &mut follows,
+            )?;
+            // The earlier change may now stand on other commits.
+            first_tree = Some(project.workspace(workdir.clone(), &id).tree()?);
+            workdir
+        }
         _ if !config.worktree => {
             follows.base = may_take_over
                 .then(|| base_in_place(project, &old, earlier, &id))
@@ -125,6 +131,10 @@ pub async fn follow_up(
         }
         (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
+    let objectors = record.objectors();
+    if follows.base.is_some() && !objectors.is_empty() {
+        new.objections = first_tree.map(|tree| (objectors, tree));
+    }
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;
     match old.saved_environment(project, &earlier.id)? {

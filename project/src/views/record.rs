@@ -1,6 +1,6 @@
 //! What each agent, command and person of a run has said, in order. Summaries and proofs are made from this.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gatefold::Entry;
 use gatefold::internal::Run;
@@ -238,6 +238,51 @@ impl Record {
         );
         latest.sort_by_key(|result| result.seq);
         latest
+    }
+
+    /// The latest verdict of each phase that came before `evidence` and has no part in it.
+    pub(crate) fn evidence_on_earlier_files(&self, evidence: &[&Reached]) -> Vec<&Reached> {
+        let Some(last) = evidence.last() else {
+            return Vec::new();
+        };
+        let before = self.results.iter().take_while(|result| result.seq < last.seq);
+        let before = before.filter(|result| result.is_evidence() && result.worktree == last.worktree);
+        let mut latest = BTreeMap::from_iter(before.map(|result| (result.at.path(), result)));
+        for result in evidence {
+            latest.remove(&result.at.path());
+        }
+        let mut latest = Vec::from_iter(latest.into_values());
+        latest.sort_by_key(|result| result.seq);
+        latest
+    }
+
+    /// The paths of the phases whose objection stands against the run's last files, in this run or in those that it follows.
+    pub(crate) fn objectors(&self) -> Vec<String> {
+        let state = self.state();
+        let Some(last) = state.final_tree() else {
+            return Vec::new();
+        };
+        // A command's report may have changed the files since an objection.
+        let mut trees = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
+        if !trees.contains(last) {
+            trees = BTreeSet::from([last.to_owned()]);
+        }
+        let verdicts = self.results.iter().filter(|result| {
+            result.is_evidence()
+                && !result.outcome.overridden
+                && result.tree().is_some_and(|tree| trees.contains(tree))
+        });
+        let latest = BTreeMap::from_iter(verdicts.map(|result| (result.at.label(), result)));
+        let own = latest
+            .values()
+            .filter(|result| result.outcome.rejects_files_at(&result.at));
+        let inherited = state.delivery.inherited_objections.iter();
+        let inherited = inherited
+            .filter(|(_, tree)| tree == last)
+            .map(|(path, _)| path.clone());
+        Vec::from_iter(BTreeSet::from_iter(
+            own.map(|result| result.at.path()).chain(inherited),
+        ))
     }
 
     pub(crate) async fn text_of(&self, project: &Project, result: &Reached) -> Result<String> {

@@ -262,6 +262,9 @@ impl Writer<'_> {
                 .take_while(|other| next.is_none_or(|next| other.seq < next.seq))
                 .find(|other| matches!(other.source, Source::Builder) && other.worktree == review.worktree);
             let fate = match next {
+                None if review.outcome.passed && self.is_about_earlier_files(review) => {
+                    " The files have changed since.".to_owned()
+                }
                 _ if review.outcome.passed => String::new(),
                 Some(next) if next.outcome.cause == Cause::Override => {
                     " **A person overrode it.**".to_owned()
@@ -283,10 +286,14 @@ impl Writer<'_> {
         Ok(parts.join("\n"))
     }
 
+    fn is_about_earlier_files(&self, result: &Reached) -> bool {
+        let passed = self.record.state().delivery.passed.as_deref();
+        result.worktree.is_none() && passed.is_some_and(|tree| result.tree() != Some(tree))
+    }
+
     /// Each check's last result.
     fn checks(&self) -> Vec<String> {
         let results = &self.record.results;
-        let passed = self.record.state().delivery.passed.as_deref();
         let mut runs = std::collections::BTreeMap::<_, Vec<&Reached>>::new();
         for result in results {
             if let Source::Check { command, .. } = &result.source {
@@ -303,9 +310,7 @@ impl Writer<'_> {
                 .count() as u64;
             let after = match failures {
                 _ if !is_about_work => " before the change".to_owned(),
-                _ if last.worktree.is_none() && passed.is_some_and(|tree| last.tree() != Some(tree)) => {
-                    ", but not on the final files".to_owned()
-                }
+                _ if self.is_about_earlier_files(last) => ", but not on the final files".to_owned(),
                 0 => String::new(),
                 _ => format!(", after {}", counted(failures, "failure")),
             };

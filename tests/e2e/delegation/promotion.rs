@@ -76,6 +76,37 @@ fn a_rebuild_after_the_gates_voids_them_all() {
 }
 
 #[test]
+fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
+    let coder = |files: &str| {
+        let project = promotion(&format!(
+            r#"coder() {{ turn >main.sh; for file in {files}; do mkdir -p "$(dirname $file)"; echo unseen >$file; done; echo "CODER_STATUS: ready"; }}"#
+        ));
+        project.write(
+            ".gitignore",
+            "dist/\n*.log\n.*\n!.gitignore\ncoverage/\nnode_modules/\n",
+        );
+        project.committed()
+    };
+    let project = coder("dist/app.js .env .next/page.js test.log");
+    project.promote("promotion", "true", "true").exits(3);
+    let held = project.decide("approve r").exits(3).says("has not begun");
+    held.says(r#"".env""#).says("dist/app.js").says(".next/page.js");
+    project.gatefold("resume r").exits(3);
+    assert_eq!(project.note("promoted"), "");
+    project.decide("retry r").exits(0);
+    assert_eq!(project.note("promoted").lines().count(), 1);
+    project.gatefold("verify r").exits(0);
+
+    // By-products, and files that a command has built again, need no question.
+    let project =
+        coder("dist/app.js test.log .idea/workspace.xml coverage/lcov.info node_modules/a/index.js");
+    project
+        .promote("promotion", "echo built >dist/app.js", "true")
+        .exits(3);
+    project.decide("approve r").exits(0);
+}
+
+#[test]
 fn a_missing_dependency_goes_to_the_packager_and_a_transient_fault_is_retried() {
     let project = promotion("packager() { touch lock; echo Added.; }");
     let test = r#"[ -e lock ] || { echo "ModuleNotFoundError: yaml"; exit 1; }; [ -e "$NOTES/once" ] || { touch "$NOTES/once"; exit 75; }"#;
@@ -291,4 +322,43 @@ fn a_critical_finding_cannot_hide_behind_another_status() {
         .exits(3)
         .says("audit gave `error`")
         .says("it leaks");
+}
+
+#[test]
+fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them() {
+    // The lead spawns the roles that the note `wanted` names, one after the other.
+    let project = promotion(
+        r#"planner() {
+            for role in $(cat "$NOTES/wanted"); do spawn $role $role "Do it."; use wait workflow_wait '{"timeout_seconds": 60}'; done
+            : >"$NOTES/wanted"; echo Done.
+        }
+        auditor() { if [ "$(turn)" = 1 ]; then verdict fail; else verdict pass; fi; }"#,
+    );
+    let is_committed = || !project.shell("git branch --list b").is_empty();
+    project.put_note("wanted", "coder auditor");
+    project
+        .run(&["run", "planner", "add a script", "--id=r", "--branch=b", AGENT])
+        .exits(0);
+    for (earlier, id, wanted) in [("r", "question", ""), ("question", "other", "static_evaluator")] {
+        project.put_note("wanted", wanted);
+        project
+            .gatefold(&format!("continue {earlier} more --id {id}"))
+            .exits(0);
+        project
+            .gatefold(&format!("status {id}"))
+            .says("auditor of an earlier run objects");
+        project.gatefold(&format!("apply {id} --branch c")).exits(1);
+        project.gatefold(&format!("verify {id}")).exits(0);
+        assert!(!is_committed(), "{id}");
+    }
+    project.put_note("wanted", "auditor");
+    project.gatefold("continue other more --id same").exits(0);
+    assert!(is_committed());
+    project.gatefold("verify --commit b --base HEAD").exits(0);
+
+    project.put_note("wanted", "coder");
+    project
+        .gatefold("continue r more --id mended --branch mended")
+        .exits(0);
+    assert_eq!(project.shell("git show mended:main.sh"), "2\n");
 }

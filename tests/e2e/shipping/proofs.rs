@@ -239,3 +239,19 @@ fn a_file_that_stays_out_of_the_commit_does_not_answer_an_objection_to_the_rest(
     project.gatefold("apply r --branch b").exits(1).says(refusal);
     assert_eq!(project.shell("git branch --list b"), "");
 }
+
+#[test]
+fn the_proof_and_the_summary_name_a_review_that_saw_only_earlier_files() {
+    let project = TestProject::new();
+    let mode = project.mode(
+        "{ name = 'loop', mode = 'build-review' }, { name = 'tidy', run = 'echo more >added', tools = 'write' }",
+    );
+    project
+        .run(&["run", &mode, "g", "--branch=b", "--id=r", AGENT])
+        .exits(0);
+    let proof = project.gatefold("verify --commit b").exits(0);
+    proof.says("earlier    loop/review gave `clean` on other files");
+    project
+        .gatefold("summary r")
+        .says("gave `clean`. The files have changed since.");
+}

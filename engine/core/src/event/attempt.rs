@@ -131,7 +131,8 @@ pub enum Failure {
     OverShare,
     /// The agent's provider is down, overloaded or out of reach. Waiting will help.
     Outage,
-    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown.
+    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown. For a command, this
+    /// means that it has not begun, and must wait for a person.
     Unusable,
     /// The agent cannot continue its conversation, as when the context is full. A new one will help.
     ConversationLost,

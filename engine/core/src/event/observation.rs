@@ -216,6 +216,8 @@ events! {
         (146, 1) CommitChecked { check: crate::CommitCheck }
         /// The run and its children are about to be deleted, so it can no longer be reopened.
         (147, 1) DeletionBegan {}
+        /// In the run that this one follows, the phases with these paths objected to the files that it begins with.
+        (148, 1) ObjectionsInherited { phases: Vec<String>, tree: String }
     }
 }
 
@@ -372,6 +374,7 @@ impl Observation {
             | Self::RetryRequested { .. }
             | Self::KillRequested { .. }
             | Self::DeletionBegan { .. }
+            | Self::ObjectionsInherited { .. }
             | Self::UsageReported { .. }
             | Self::RunQueued { .. }
             | Self::RunAdmitted { .. }

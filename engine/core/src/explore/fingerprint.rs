@@ -163,7 +163,7 @@ impl Fingerprinter<'_> {
                 }
             }
         }
-        let is_guarded = !phase.requires.is_empty() || mode.rules.iter().any(|rule| rule.guards(&phase.name));
+        let is_guarded = mode.is_guarded(phase);
         let earlier_work = (visit.has_run, is_guarded && context.is_own_work(self.tree));
         match &visit.activity {
             Activity::Calling { tree, .. } => self.add((0u8, tree == self.tree, visit.failures, repairs)),

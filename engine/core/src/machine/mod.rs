@@ -13,7 +13,7 @@ pub use children::lead::check_key;
 pub use hosted::order::{phase_for, self_reviewer};
 pub(crate) use phase::agent::IDLE_ROUNDS;
 pub(crate) use phase::keep::can_keep;
-pub use phase::reliance::is_voided_by_undone_edit;
+pub use phase::reliance::{is_release, is_voided_by_undone_edit};
 pub use refusal::Refusal;
 use run::lifecycle;
 
@@ -144,6 +144,7 @@ pub(crate) fn decide_watched(
         Observation::BranchMoved { to } => machine.branch_moved(to),
         Observation::CommitChecked { check } => machine.commit_checked(check),
         Observation::RunFollows { .. } => machine.follow_run(),
+        Observation::ObjectionsInherited { .. } => machine.inherit_objections(),
         Observation::FollowUpStarted { run, .. } => machine.follow_up_started(run),
         Observation::ModeReplaced {
             definition,

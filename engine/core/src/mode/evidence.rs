@@ -65,6 +65,11 @@ impl Mode {
         is_needed(phase) || is_needed(self.whole_of(phase))
     }
 
+    /// Whether `phase` starts only after other phases' verdicts.
+    pub(crate) fn is_guarded(&self, phase: &Phase) -> bool {
+        !phase.requires.is_empty() || self.rules.iter().any(|rule| rule.guards(&phase.name))
+    }
+
     /// Whether the mode can end with no verdict on what the phase has written.
     pub(super) fn may_end_unjudged(&self, phase: &Phase) -> bool {
         phase.changes_files() && self.reliance.before_end.contains(&phase.name)

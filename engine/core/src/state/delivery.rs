@@ -32,7 +32,7 @@ pub struct Delivery {
     pub(super) last_verdict: LastVerdict,
     /// The files after release commands that began on those of the last verdict.
     pub published: Option<String>,
-    /// The [rejected trees](State::rejected_trees) at that time.
+    /// The [rejected trees](State::rejected_trees) when the outermost mode ended.
     rejected: Vec<(String, String)>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
@@ -40,6 +40,8 @@ pub struct Delivery {
     pub broken_rule: Option<String>,
     pub has_signed_responses: bool,
     pub follows: Option<EarlierRun>,
+    /// The objections of that run which still stand: a phase's path, and a snapshot.
+    pub inherited_objections: BTreeSet<(String, String)>,
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
     pub ending: Option<Address>,
@@ -127,13 +129,15 @@ impl State {
             LastVerdict::On(tree) => tree,
         };
         let Tree::Git(tree) = judged else { return None };
-        let objects = self
-            .phases_since_work()
-            .any(|(_, phase)| phase.objects_to(judged));
+        let objects = self.has_inherited_objection(judged)
+            || self
+                .phases_since_work()
+                .any(|(_, phase)| phase.objects_to(judged));
         (!objects && !self.is_overridden() && self.delivery.broken_rule.is_none()).then_some(tree)
     }
 
-    /// The snapshots that an objection stands against, each after its phase in the outermost mode.
+    /// The snapshots that an objection stands against, each after its phase in the outermost mode, or its path in the
+    /// run that this one follows.
     #[doc(hidden)]
     pub fn rejected_trees(&self) -> Vec<(String, String)> {
         if !self.scopes.contains_key(&Address::default()) {
@@ -145,7 +149,9 @@ impl State {
                 _ => None,
             })
         });
-        Vec::from_iter(BTreeSet::from_iter(rejected))
+        let inherited = self.delivery.inherited_objections.iter();
+        let inherited = inherited.map(|(path, tree)| (format!("{path} of an earlier run"), tree.clone()));
+        Vec::from_iter(BTreeSet::from_iter(rejected.chain(inherited)))
     }
 
     /// Why the files that the mode has returned `done` on have not passed. None if they have.
@@ -238,6 +244,12 @@ impl State {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
                 Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
             }
+            Fact::Observed(Observation::ObjectionsInherited { phases, tree }) => {
+                let objections = phases.iter().map(|path| (path.clone(), tree.clone()));
+                Arc::make_mut(&mut self.delivery)
+                    .inherited_objections
+                    .extend(objections)
+            }
             Fact::Observed(Observation::FollowUpStarted { run, .. }) => {
                 Arc::make_mut(&mut self.delivery).follow_ups.push(run.clone())
             }
@@ -260,15 +272,15 @@ impl State {
             {
                 Arc::make_mut(&mut self.delivery).first_write = Some(self.seq)
             }
-            Fact::Decided(Decision::ModeEnded { at, outcome })
-                if at.is_root() && outcome == outcome::DONE =>
-            {
+            Fact::Decided(Decision::ModeEnded { at, outcome }) if at.is_root() => {
                 let (passed, is_overridden) = (self.passing_tree().map(str::to_owned), self.is_overridden());
                 let rejected = self.rejected_trees();
                 let delivery = Arc::make_mut(&mut self.delivery);
                 delivery.rejected = rejected;
-                delivery.passed = passed;
-                delivery.is_overridden = is_overridden;
+                if outcome == outcome::DONE {
+                    delivery.passed = passed;
+                    delivery.is_overridden = is_overridden;
+                }
             }
             _ => {}
         }

@@ -46,7 +46,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 25;
+const SNAPSHOT_LAYOUT: u32 = 26;
 
 /// The state of a run. The default is a run with no events.
 ///

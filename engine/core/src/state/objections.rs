@@ -1,4 +1,5 @@
 //! Which files an objection stands against. Only work on the files answers it, and a command's report or cache is none.
+//! Nor does a formatter answer a review.
 
 use std::sync::Arc;
 
@@ -10,6 +11,12 @@ impl Outcome {
     pub(super) fn rejects_files(&self) -> bool {
         let is_named_exit = matches!(self.cause, Cause::Exit { .. }) && self.name != outcome::FAIL;
         self.objects() && self.judges_files() && (!is_named_exit || self.round == self.cap)
+    }
+
+    /// Whether it is such an objection as the outcome of the visit `at`.
+    #[doc(hidden)]
+    pub fn rejects_files_at(&self, at: &Address) -> bool {
+        self.rejects_files() && !is_response_to_lead(at, self)
     }
 }
 
@@ -55,7 +62,7 @@ impl State {
                 .unwrap_or_else(|| self.tree(self.latest_tree_at(at)))
         };
         if at.task().is_some() {
-            if outcome.rejects_files() && !is_response_to_lead(at, outcome) {
+            if outcome.rejects_files_at(at) {
                 // Whatever it has left in a worktree of its own, it may have judged the files that it was given.
                 let given = self
                     .worktrees
@@ -75,6 +82,27 @@ impl State {
             }
             phase.objected_to.extend(rejected);
         });
+    }
+
+    pub(super) fn has_inherited_objection(&self, tree: &Tree) -> bool {
+        let mut inherited = self.delivery.inherited_objections.iter();
+        matches!(tree, Tree::Git(tree) if inherited.any(|(_, rejected)| rejected == tree))
+    }
+
+    /// A phase withdraws the objection that it made in an earlier run by passing those very files.
+    pub(super) fn withdraw_inherited_objection(&mut self, at: &Address, outcome: &Outcome) {
+        let inherited = &self.delivery.inherited_objections;
+        if !inherited.is_empty()
+            && outcome.passed
+            && outcome.judges_files()
+            && let Some(Tree::Git(tree)) = &outcome.tree
+            && let path = at.path()
+            && inherited.contains(&(path.clone(), tree.clone()))
+        {
+            Arc::make_mut(&mut self.delivery)
+                .inherited_objections
+                .retain(|(objector, _)| *objector != path);
+        }
     }
 
     /// The visit `at` enters its mode or fans out, so the phases inside it judge anew.
@@ -130,19 +158,21 @@ impl State {
     pub(crate) fn is_rejected_around(&self, at: &Address, tree: &Tree) -> bool {
         let around = at.ancestors().chain([Address::default()]);
         let mut scopes = around.filter(|outer| self.worktree_key(outer) == self.worktree_key(at));
-        scopes.any(|scope| {
-            self.objecting(at, &scope, tree)
-                .any(|(_, phase, is_around)| is_around || phase.counts_outside())
-        })
+        self.has_inherited_objection(tree)
+            || scopes.any(|scope| {
+                self.objecting(at, &scope, tree)
+                    .any(|(_, phase, is_around)| is_around || phase.counts_outside())
+            })
     }
 
-    /// The call of the visit `at` is about to end on the tree `after`. If it is a command without write tools, the
-    /// objections against the files before it stand against those too.
+    /// The call of the visit `at` is about to end on the tree `after`. If it is a command, the objections against the
+    /// files before it stand against those too. One with write tools answers only those of other commands.
     pub(super) fn carry_objections(&mut self, at: &Address, after: &str) {
         let is_here = |other: &Address| self.worktree_key(other) == self.worktree_key(at);
         let activity = |at: &Address| self.visits.get(at).map(|visit| &visit.activity);
         let is_writing = |other: &Address| {
-            matches!(activity(other), Some(Activity::Calling { .. }))
+            other != at
+                && matches!(activity(other), Some(Activity::Calling { .. }))
                 && self.visits[other].writes
                 && is_here(other)
         };
@@ -157,11 +187,27 @@ impl State {
         if began == after || self.busy().any(is_writing) {
             return;
         }
+        let is_answered = |phase: &Progress| {
+            let is_of_command = |latest: &Outcome| matches!(latest.cause, Cause::Exit { .. });
+            self.visits[at].writes && phase.outcome.as_ref().is_some_and(is_of_command)
+        };
+        let inherited = self.delivery.inherited_objections.iter();
+        let inherited = Vec::from_iter(
+            inherited
+                .filter(|(_, tree)| tree == began)
+                .map(|(path, _)| (path.clone(), after.to_owned())),
+        );
         let scopes = self.scopes.keys().filter(|scope| is_here(scope));
         let objecting = Vec::from_iter(scopes.flat_map(|scope| {
             self.objecting(at, scope, before)
+                .filter(|(_, phase, _)| !is_answered(phase))
                 .map(|(name, ..)| (scope.clone(), name.clone()))
         }));
+        if !inherited.is_empty() {
+            Arc::make_mut(&mut self.delivery)
+                .inherited_objections
+                .extend(inherited);
+        }
         for (scope, name) in objecting {
             let scope = self.scopes.get_mut(&scope).map(Arc::make_mut);
             if let Some(phase) = scope.and_then(|scope| scope.phases.get_mut(&name)) {

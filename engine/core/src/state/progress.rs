@@ -92,6 +92,7 @@ impl State {
             self.phase(at, |phase| phase.outputs.add(changes));
         }
         self.note_verdict(at, outcome);
+        self.withdraw_inherited_objection(at, outcome);
         if !at.is_item() {
             self.note_objection(at, outcome);
         }

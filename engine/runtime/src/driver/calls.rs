@@ -414,6 +414,7 @@ fn describe(
         is_voided_by_undone_edit: gatefold_core::is_voided_by_undone_edit(workflow, state, &attempt.at),
         is_concurrent: state.has_concurrent_parts(&attempt.at),
         as_user: phase.as_user || phase.once,
+        is_release: gatefold_core::is_release(workflow, state, &attempt.at),
         goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
         branch: state.branch_at(&attempt.at),
         inputs: inputs

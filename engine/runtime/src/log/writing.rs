@@ -40,6 +40,8 @@ pub struct NewRun {
     pub branch: Option<Branch>,
     /// The run that this one follows up on, with the text of its account.
     pub follows: Option<(EarlierRun, Text)>,
+    /// The paths of that run's phases that object to the files which this one begins with, and their tree.
+    pub objections: Option<(Vec<String>, String)>,
     /// The named queue that must admit the run, and its priority there.
     pub(crate) admission: Option<(String, i16)>,
     /// A key to file the run under, on the condition that it is still as it was found.
@@ -63,6 +65,7 @@ impl NewRun {
             labels: BTreeMap::new(),
             branch: None,
             follows: None,
+            objections: None,
             admission: None,
             key: None,
         }
@@ -129,6 +132,9 @@ impl Engine {
         if let Some((earlier, account)) = new.follows {
             writer.texts.insert(account);
             writer.stage(&new.workflow, &Observation::RunFollows { earlier })?;
+        }
+        if let Some((phases, tree)) = new.objections {
+            writer.stage(&new.workflow, &Observation::ObjectionsInherited { phases, tree })?;
         }
         if let Some(branch) = new.branch {
             writer.stage(&new.workflow, &Observation::BranchChosen { branch })?;

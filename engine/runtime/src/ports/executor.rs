@@ -101,6 +101,9 @@ pub struct Call {
     /// A command keeps the user's files and credentials.
     #[doc(hidden)]
     pub as_user: bool,
+    /// A `once` command that waits for verdicts on the files.
+    #[doc(hidden)]
+    pub is_release: bool,
     /// The goal of the enclosing mode.
     #[doc(hidden)]
     pub goal: Option<Text>,

@@ -23,7 +23,7 @@ use world::{Shared, Syncs, Tally, World};
 const CRASHES_PER_SEED: u64 = 25;
 
 /// The kinds of event that came after the first release. A long simulation must meet each.
-const LATER_KINDS: [RangeInclusive<u8>; 2] = [35..=63, 109..=147];
+const LATER_KINDS: [RangeInclusive<u8>; 2] = [35..=63, 109..=148];
 
 fn simulate(seed: u64, syncs: Syncs) -> Result<Tally, String> {
     // The store takes its id from here.

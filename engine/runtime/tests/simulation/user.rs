@@ -200,6 +200,9 @@ impl User<'_> {
                 applied: None,
             };
             run.follows = Some((earlier, account));
+            let phases = run.workflow.root().all_phases().map(|phase| phase.name.clone());
+            let first_tree = self.process.world.lock().tree(&(id.clone(), String::new()));
+            run.objections = self.one_in(2).then(|| (phases.collect(), first_tree));
         }
         run
     }
@@ -287,6 +290,7 @@ impl User<'_> {
                     | Observation::ModeReplaced { .. }
                     | Observation::RunForked { .. }
                     | Observation::RunFollows { .. }
+                    | Observation::ObjectionsInherited { .. }
                     | Observation::OnceCallsInherited { .. }
                     | Observation::ItemBudgetRaised { .. }
                     | Observation::ChangeInspected { .. }

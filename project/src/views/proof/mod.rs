@@ -50,6 +50,8 @@ struct RunProof {
     mode: String,
     head: Hash,
     evidence: Vec<Evidence>,
+    /// The last verdicts of the phases that judged only earlier files.
+    earlier: Vec<Evidence>,
     /// The files that the gates saw otherwise than the commit has them.
     left_out: Vec<String>,
     /// The checks have passed on what a fresh clone would have.
@@ -341,6 +343,11 @@ impl Prover<'_> {
             run: id.clone(),
             mode: state.mode.clone(),
             head: record.run.head.hash,
+            earlier: record
+                .evidence_on_earlier_files(&evidence)
+                .into_iter()
+                .map(Evidence::of)
+                .collect(),
             evidence: evidence.into_iter().map(Evidence::of).collect(),
             left_out,
             checked_alone: commit.is_some() || (passed_alone == Some(true) && delivery.branch.is_some()),

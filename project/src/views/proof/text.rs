@@ -39,6 +39,12 @@ impl Proof {
                     whose.unwrap_or_default()
                 );
             }
+            for Evidence { phase, outcome, .. } in &run.earlier {
+                text += &format!(
+                    "\n  earlier    {} gave `{outcome}` on other files, and has not judged these",
+                    truncate(phase, 100)
+                );
+            }
             if !run.checked_alone {
                 text +=
                     "\n  checked    beside the ignored files of the run's checkout, and not in a fresh clone";

@@ -163,6 +163,13 @@ impl EventFormatter<'_> {
             Observation::RunFollows { earlier } => {
                 (format!("the run follows up on run {}", earlier.run), false)
             }
+            Observation::ObjectionsInherited { phases, .. } => (
+                format!(
+                    "in that run, {} objected to these files",
+                    truncate(&phases.join(", "), 100)
+                ),
+                false,
+            ),
             Observation::FollowUpStarted { by, run } => (
                 format!("{} follows this up with run {run}", truncate(by, 40)),
                 false,
@@ -386,7 +393,8 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::Interrupted => "was interrupted",
         CallFailure::NeverStarted => "never began",
         CallFailure::RateLimited { .. } => "met a rate limit",
-        CallFailure::LoggedOut | CallFailure::Unusable => "could not use the agent",
+        CallFailure::LoggedOut => "could not use the agent",
+        CallFailure::Unusable => "needs a person",
         CallFailure::Outage => "met an outage",
         CallFailure::ConversationLost => "could not continue its conversation",
         CallFailure::OverBudget => "was stopped at the budget",

@@ -12,6 +12,18 @@ pub fn is_voided_by_undone_edit(workflow: &Workflow, state: &State, at: &Address
     })
 }
 
+/// Whether the visit is of a `once` command that needs verdicts, itself or through a phase around it.
+#[doc(hidden)]
+pub fn is_release(workflow: &Workflow, state: &State, at: &Address) -> bool {
+    let find = |at: &Address| VisitRef::find(workflow, state, at).ok();
+    find(at).is_some_and(|here| here.phase.once && here.phase.role().is_none())
+        && at
+            .ancestors()
+            .chain([at.clone()])
+            .filter_map(|visit| find(&visit))
+            .any(|visit| visit.mode.is_guarded(visit.phase))
+}
+
 impl VisitRef<'_> {
     /// Whether the outcome is a pass of the files as the call saw them. A plan's review is not.
     pub(in crate::machine) fn vouches(&self, workflow: &Workflow, state: &State, name: &str) -> bool {

@@ -133,6 +133,13 @@ impl Machine<'_> {
         self.accept_if_active()
     }
 
+    pub(in crate::machine) fn inherit_objections(&mut self) -> Judged {
+        if self.state.delivery.follows.is_none() {
+            return Err(Refusal::Invalid("the run follows no other"));
+        }
+        self.accept_if_active()
+    }
+
     pub(in crate::machine) fn follow_up_started(&mut self, run: &RunId) -> Judged {
         if !matches!(self.state.stage, Stage::Ended(_)) {
             return Err(Refusal::Incomplete("the run has not ended"));

@@ -254,6 +254,7 @@ impl State {
             | Observation::BranchMoved { .. }
             | Observation::CommitChecked { .. }
             | Observation::RunFollows { .. }
+            | Observation::ObjectionsInherited { .. }
             | Observation::FollowUpStarted { .. }
             | Observation::ResponseSigned { .. }
             | Observation::FilesLeftOut { .. }

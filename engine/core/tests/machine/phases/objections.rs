@@ -164,7 +164,7 @@ fn a_repair_must_keep_the_findings_that_a_veto_could_not_read() {
 
 #[test]
 fn only_work_on_the_files_answers_an_objection() {
-    for (next, is_answered) in [("", false), (", tools = 'write'", true)] {
+    for next in ["", ", tools = 'write'"] {
         for is_edited_during_review in [false, true] {
             let mut run = Scenario::new(&format!(
                 r#"{{ name = "build", agent = "b", prompt = "p" }},
@@ -180,9 +180,31 @@ fn only_work_on_the_files_answers_an_objection() {
                 .exit(0)
                 .edit("two reports")
                 .exit(0);
-            assert_eq!(run.state.delivery.passed.is_some(), is_answered, "{next}");
+            assert_eq!(run.state.delivery.passed, None, "{next}");
         }
     }
+}
+
+#[test]
+fn a_command_with_write_tools_answers_another_command_and_an_agent_answers_a_review() {
+    let mut run = Scenario::new(
+        r#"{ name = "build", agent = "b", prompt = "p" }, { name = "lint", run = "x", on.fail = "fix" },
+        { name = "fix", run = "x", tools = "write" }, { name = "last", run = "x" }"#,
+    );
+    run.edit("built")
+        .reply("Done.")
+        .exit(1)
+        .edit("fixed")
+        .exit(0)
+        .exit(0);
+    assert!(run.state.delivery.passed.is_some());
+
+    let mut run = Scenario::new(
+        r#"{ name = "review", agent = "r", tools = "read", prompt = "S", GATE, on.blocking = "fix" },
+        { name = "fix", agent = "b", prompt = "p" }, { name = "last", run = "x" }"#,
+    );
+    run.reply("S: blocking").edit("fixed").reply("Done.").exit(0);
+    assert!(run.state.delivery.passed.is_some());
 }
 
 #[test]
