@@ -17,6 +17,9 @@ const OUTPUT_FOLDERS: &str = "target dist build out coverage htmlcov vendor venv
     .parcel-cache .svelte-kit .turbo";
 /// The hidden folders that web frameworks and hosts build a site in.
 const DEPLOYED_FOLDERS: [&str; 6] = [".next", ".nuxt", ".output", ".svelte-kit", ".vercel", ".netlify"];
+/// What test runners and compilers write beside the code.
+const REPORTS: &str = "coverage.xml coverage.json coverage.out junit.xml lcov.info test-results test-reports playwright-report htmlcov";
+const BY_PRODUCT_EXTENSIONS: [&str; 6] = ["log", "tsbuildinfo", "d", "gcda", "gcno", "profraw"];
 /// The files that mark a project's folder, or list its dependencies.
 const MANIFESTS: &str = "package.json package-lock.json pnpm-lock.yaml yarn.lock deno.json Cargo.toml go.mod pyproject.toml setup.py \
     setup.cfg Pipfile uv.lock poetry.lock environment.yml conf.py Makefile CMakeLists.txt meson.build build.gradle build.gradle.kts \
@@ -115,22 +118,23 @@ pub(crate) fn is_compiled(file: &Path) -> bool {
 
 /// Whether an ignored file is what an editor, a compiler or a test runner leaves behind, and no part of a release.
 pub(crate) fn is_by_product(root: &Path, file: &Path) -> bool {
-    let is_in = |is_kind: &dyn Fn(&Path) -> bool| file.ancestors().skip(1).any(is_kind);
-    let is_report = |folder: &Path| {
-        folder
-            .extension()
-            .is_some_and(|extension| extension == "egg-info")
-            || (["coverage", "htmlcov"].iter().any(|name| folder.ends_with(name))
-                && is_only_for_tools(&root.join(folder)))
+    let is_report = |path: &Path| {
+        REPORTS.split(' ').any(|name| path.ends_with(name))
+            || (path.ends_with("coverage") && is_only_for_tools(&root.join(path)))
     };
-    let is_left_beside = file.to_string_lossy().ends_with('~')
-        || file
-            .extension()
-            .is_some_and(|extension| extension == "log" || extension == "tsbuildinfo");
-    let is_built = is_in(&|folder| {
-        is_build_output(folder) || DEPLOYED_FOLDERS.iter().any(|name| folder.ends_with(name))
-    });
-    is_left_beside || is_in(&is_report) || (!is_built && (is_hidden(file) || is_compiled(file)))
+    let has_extension = |path: &Path, known: &[&str]| {
+        path.extension()
+            .is_some_and(|own| known.iter().any(|one| own == *one))
+    };
+    let is_built = file
+        .ancestors()
+        .skip(1)
+        .any(|folder| is_build_output(folder) || DEPLOYED_FOLDERS.iter().any(|name| folder.ends_with(name)));
+    file.ancestors()
+        .any(|path| is_report(path) || has_extension(path, &["egg-info"]))
+        || has_extension(file, &BY_PRODUCT_EXTENSIONS)
+        || file.to_string_lossy().ends_with('~')
+        || (!is_built && (is_hidden(file) || is_compiled(file)))
 }
 
 /// When the file was last written or renamed. Unlike its modification time, no program can set this.
@@ -139,6 +143,13 @@ pub(crate) fn changed_at(path: &Path) -> Option<Time> {
     u64::try_from(about.ctime() * 1000 + about.ctime_nsec() / 1_000_000)
         .ok()
         .map(Time)
+}
+
+pub(crate) fn modified_at(path: &Path) -> Option<Time> {
+    let modified = path.symlink_metadata().ok()?.modified().ok()?;
+    Some(Time(gatefold_core::millis(
+        modified.duration_since(std::time::UNIX_EPOCH).ok()?,
+    )))
 }
 
 /// Whether the last change to a folder was to the folder itself. A change to what is in it sets both of its times.

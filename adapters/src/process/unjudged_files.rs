@@ -33,7 +33,7 @@ impl ProcessExecutor {
              could release them. Remove them or build them again, or `retry` to go on with them as they are.",
             listed(&Vec::from_iter(files.into_iter().map(|(path, _)| path)))
         );
-        Ok(Some(Report::failed(Failure::Unusable, why)))
+        Ok(Some(Report::failed(Failure::Held, why)))
     }
 
     /// Call only once the call's report is durable, so that a crash cannot skip the question.

@@ -34,9 +34,9 @@ pub use budget::{Budget, Resource};
 pub use event::{
     AgentProgram, AgentReport, AgentSchedule, Branch, BranchCommit, CallName, Capabilities, Cause,
     CollectedFile, CommitCheck, Committed, Confinement, Conversation, CredentialName, Decision, DecodeError,
-    Delay, Denial, Denied, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep, Inspection,
-    MergeRequest, MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome, Policy,
-    Preparation, Proposal, ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd,
+    Delay, Denial, Denied, EarlierObjection, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep,
+    Inspection, MergeRequest, MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome,
+    Policy, Preparation, Proposal, ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd,
     SandboxDenial, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
     WaitKind, Work, WorkflowTool, WorkspaceView,
 };

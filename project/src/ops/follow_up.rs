@@ -6,7 +6,9 @@ use gatefold::internal::{NewRun, Run};
 use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
-use gatefold_core::{Apply, Branch, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time};
+use gatefold_core::{
+    Apply, Branch, EarlierObjection, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time,
+};
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
 use crate::context::{Person, Project, machine, repository_of};
@@ -105,22 +107,18 @@ pub async fn follow_up(
         base: None,
         applied: None,
     };
-    let mut first_tree = earlier.state.final_tree().map(str::to_owned);
+    let mut objections = record.objections();
     let workdir = match (&new.branch, earlier.state.baseline()) {
-        (Some(branch), _) => {
-            let workdir = on_branch(
-                project,
-                &old,
-                earlier,
-                (&id, branch),
-                sandbox.clone(),
-                &mut follows,
-            )?;
-            // The earlier change may now stand on other commits.
-            first_tree = Some(project.workspace(workdir.clone(), &id).tree()?);
-            workdir
-        }
-        _ if !config.worktree => {
+        (Some(branch), _) => on_branch(
+            project,
+            &old,
+            earlier,
+            (&id, branch),
+            sandbox.clone(),
+            (&mut follows, &mut objections),
+        )?,
+        (_, baseline) if !config.worktree => {
+            new.agent_calls = baseline.map(|own| own.agent_calls.to_vec()).unwrap_or_default();
             follows.base = may_take_over
                 .then(|| base_in_place(project, &old, earlier, &id))
                 .flatten();
@@ -131,9 +129,8 @@ pub async fn follow_up(
         }
         (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
-    let objectors = record.objectors();
-    if follows.base.is_some() && !objectors.is_empty() {
-        new.objections = first_tree.map(|tree| (objectors, tree));
+    if follows.base.is_some() {
+        new.objections = objections;
     }
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;
@@ -242,7 +239,7 @@ fn on_branch(
     earlier: &Run,
     (id, branch): (&RunId, &Branch),
     sandbox: Option<Sandbox>,
-    follows: &mut EarlierRun,
+    (follows, objections): (&mut EarlierRun, &mut [EarlierObjection]),
 ) -> Result<Checkout> {
     let began = Time(project.engine.now().0.saturating_sub(1000));
     let files = earlier
@@ -305,6 +302,9 @@ fn on_branch(
         workspace.prepare(&merge, &trash)?.carry_out()?;
         trash.discard();
         follows.base = Some((merge.before, began));
+        for objection in objections.iter_mut() {
+            objection.carry(&last_tree, &merge.after);
+        }
         // The change of a run in the checkout is in the user's files, as if it had been applied.
         let applied = (!old.worktree).then(|| Apply {
             of: last_tree.clone(),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gatefold::Entry;
 use gatefold::internal::Run;
 use gatefold_core::{
-    Address, Cause, Decision, Fact, Hash, Kind, Observation, Outcome, RunId, State, Tree, UsageTotal, WaitId,
-    Workflow, variable_name,
+    Address, Cause, Decision, EarlierObjection, Fact, Hash, Kind, Observation, Outcome, RunId, State, Tree,
+    UsageTotal, WaitId, Workflow, variable_name,
 };
 
 use crate::Result;
@@ -256,33 +256,36 @@ impl Record {
         latest
     }
 
-    /// The paths of the phases whose objection stands against the run's last files, in this run or in those that it follows.
-    pub(crate) fn objectors(&self) -> Vec<String> {
-        let state = self.state();
-        let Some(last) = state.final_tree() else {
-            return Vec::new();
-        };
-        // A command's report may have changed the files since an objection.
-        let mut trees = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
-        if !trees.contains(last) {
-            trees = BTreeSet::from([last.to_owned()]);
+    /// The objections that stand when the run has ended, including those of the runs that it follows. The latest is last.
+    pub(crate) fn objections(&self) -> Vec<EarlierObjection> {
+        let (state, last) = (self.state(), self.state().final_tree());
+        let rejected = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
+        let verdicts = self
+            .results
+            .iter()
+            .filter(|result| result.is_evidence() && !result.outcome.overridden);
+        let latest = BTreeMap::from_iter(
+            verdicts.filter_map(|result| Some(((result.at.label(), result.tree()?), result))),
+        );
+        let mut standing = Vec::from_iter(latest.into_iter().filter(|((_, tree), result)| {
+            result.outcome.rejects_files_at(&result.at) && (rejected.contains(*tree) || last == Some(*tree))
+        }));
+        standing.sort_by_key(|(_, result)| result.seq);
+        let mut objections = state.delivery.inherited_objections.clone();
+        objections.extend(standing.iter().map(|((_, tree), result)| EarlierObjection {
+            phase: result.at.path(),
+            trees: [(*tree).to_owned()].into(),
+        }));
+        // A command's report has changed the files since the latest objection.
+        if let Some(last) = last.filter(|last| rejected.contains(*last))
+            && !objections.iter().any(|objection| objection.trees.contains(last))
+            && let Some(((_, judged), _)) = standing.last()
+        {
+            objections
+                .iter_mut()
+                .for_each(|objection| objection.carry(judged, last));
         }
-        let verdicts = self.results.iter().filter(|result| {
-            result.is_evidence()
-                && !result.outcome.overridden
-                && result.tree().is_some_and(|tree| trees.contains(tree))
-        });
-        let latest = BTreeMap::from_iter(verdicts.map(|result| (result.at.label(), result)));
-        let own = latest
-            .values()
-            .filter(|result| result.outcome.rejects_files_at(&result.at));
-        let inherited = state.delivery.inherited_objections.iter();
-        let inherited = inherited
-            .filter(|(_, tree)| tree == last)
-            .map(|(path, _)| path.clone());
-        Vec::from_iter(BTreeSet::from_iter(
-            own.map(|result| result.at.path()).chain(inherited),
-        ))
+        objections
     }
 
     pub(crate) async fn text_of(&self, project: &Project, result: &Reached) -> Result<String> {

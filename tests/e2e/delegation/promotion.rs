@@ -83,12 +83,14 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
         ));
         project.write(
             ".gitignore",
-            "dist/\n*.log\n.*\n!.gitignore\ncoverage/\nnode_modules/\n",
+            "dist/\n*.log\n.*\n!.gitignore\ncoverage*\nnode_modules/\n",
         );
         project.committed()
     };
     let project = coder("dist/app.js .env .next/page.js test.log");
-    project.promote("promotion", "true", "true").exits(3);
+    project
+        .promote("promotion", "true", "chmod +x dist/app.js")
+        .exits(3);
     let held = project.decide("approve r").exits(3).says("has not begun");
     held.says(r#"".env""#).says("dist/app.js").says(".next/page.js");
     project.gatefold("resume r").exits(3);
@@ -97,9 +99,29 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
     assert_eq!(project.note("promoted").lines().count(), 1);
     project.gatefold("verify r").exits(0);
 
+    // A follow-up asks about the earlier run's, and a fork does not take the held call for one that was made.
+    let project = coder("$([ $(turn) = 1 ] && echo dist/app.js)");
+    project.promote("promotion", "true", "true").exits(3);
+    project.decide("approve r").exits(3).says("dist/app.js");
+    project.gatefold("cancel r").exits(0);
+    let smoke = project
+        .events("phase_entered")
+        .into_iter()
+        .find(|event| event["phase"] == "smoke");
+    project
+        .gatefold(&format!("fork r --id f --at {}", smoke.unwrap()["seq"]))
+        .exits(0);
+    project.gatefold("resume f").exits(3).says("has not begun");
+    project.gatefold("cancel f").exits(0);
+    project.gatefold("continue r more --id next").exits(3);
+    project.gatefold("approve next").exits(0);
+    project.gatefold("resume next").exits(3).says("dist/app.js");
+    assert_eq!(project.note("promoted"), "");
+
     // By-products, and files that a command has built again, need no question.
-    let project =
-        coder("dist/app.js test.log .idea/workspace.xml coverage/lcov.info node_modules/a/index.js");
+    let project = coder(
+        "dist/app.js test.log coverage.xml .idea/workspace.xml coverage/lcov.info node_modules/a/index.js",
+    );
     project
         .promote("promotion", "echo built >dist/app.js", "true")
         .exits(3);
@@ -332,6 +354,7 @@ fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them()
             for role in $(cat "$NOTES/wanted"); do spawn $role $role "Do it."; use wait workflow_wait '{"timeout_seconds": 60}'; done
             : >"$NOTES/wanted"; echo Done.
         }
+        executor() { echo 1 >main.sh; echo Undone.; }
         auditor() { if [ "$(turn)" = 1 ]; then verdict fail; else verdict pass; fi; }"#,
     );
     let is_committed = || !project.shell("git branch --list b").is_empty();
@@ -356,9 +379,16 @@ fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them()
     assert!(is_committed());
     project.gatefold("verify --commit b --base HEAD").exits(0);
 
-    project.put_note("wanted", "coder");
-    project
-        .gatefold("continue r more --id mended --branch mended")
-        .exits(0);
+    // An edit needs a verdict, and undoing it brings the objection back.
+    let follow = |earlier: &str, id: &str, wanted: &str| {
+        project.put_note("wanted", wanted);
+        project
+            .gatefold(&format!("continue {earlier} more --id {id} --branch {id}"))
+            .exits(0);
+        !project.shell(&format!("git branch --list {id}")).is_empty()
+    };
+    assert!(!follow("r", "edited", "coder"));
+    assert!(!follow("edited", "undone", "executor static_evaluator"));
+    assert!(follow("edited", "mended", "static_evaluator"));
     assert_eq!(project.shell("git show mended:main.sh"), "2\n");
 }

@@ -131,11 +131,12 @@ pub enum Failure {
     OverShare,
     /// The agent's provider is down, overloaded or out of reach. Waiting will help.
     Outage,
-    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown. For a command, this
-    /// means that it has not begun, and must wait for a person.
+    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown.
     Unusable,
     /// The agent cannot continue its conversation, as when the context is full. A new one will help.
     ConversationLost,
+    /// The attempt has not begun, and must not until a person has read the details.
+    Held,
 }
 
 /// What an executor knows about the agent of a call.
@@ -180,12 +181,23 @@ pub enum Response {
 }
 
 impl Ending {
+    #[doc(hidden)]
+    pub fn was_held(&self) -> bool {
+        matches!(
+            self,
+            Self::Failed {
+                failure: Failure::Held,
+                ..
+            }
+        )
+    }
+
     /// Whether the attempt began, or may have.
     pub fn has_run(&self) -> bool {
         !matches!(
             self,
             Self::Failed {
-                failure: Failure::NeverStarted,
+                failure: Failure::NeverStarted | Failure::Held,
                 ..
             }
         )

@@ -1,5 +1,7 @@
 //! What events say about a run's commits, and about the run that it follows.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, Apply, Hash, RunId, Time};
@@ -56,4 +58,22 @@ pub struct EarlierRun {
     pub base: Option<(String, Time)>,
     /// How much of that change is in the person's files already.
     pub applied: Option<Apply>,
+}
+
+/// A verdict of an earlier run that stands against its change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EarlierObjection {
+    /// The path of the phase that gave it.
+    pub phase: String,
+    /// The snapshot that it judged, and those that differ from that by no agent's work.
+    pub trees: BTreeSet<String>,
+}
+
+impl EarlierObjection {
+    /// If it stands against `from`, it then stands against `to` as well.
+    pub fn carry(&mut self, from: &str, to: &str) {
+        if self.trees.contains(from) {
+            self.trees.insert(to.to_owned());
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Observations: the events that come from outside the state machine.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::{
     AgentReport, CallName, Committed, Ending, Preparation, Response, UntrackedChanges, WorkspaceView,
@@ -216,8 +217,9 @@ events! {
         (146, 1) CommitChecked { check: crate::CommitCheck }
         /// The run and its children are about to be deleted, so it can no longer be reopened.
         (147, 1) DeletionBegan {}
-        /// In the run that this one follows, the phases with these paths objected to the files that it begins with.
-        (148, 1) ObjectionsInherited { phases: Vec<String>, tree: String }
+        /// What the runs that this one follows have left: objections to the change that it takes over, and the times at
+        /// which their agents worked on its files.
+        (148, 1) HistoryInherited { objections: Vec<crate::EarlierObjection>, agent_calls: Vec<RangeInclusive<crate::Time>> }
     }
 }
 
@@ -374,7 +376,7 @@ impl Observation {
             | Self::RetryRequested { .. }
             | Self::KillRequested { .. }
             | Self::DeletionBegan { .. }
-            | Self::ObjectionsInherited { .. }
+            | Self::HistoryInherited { .. }
             | Self::UsageReported { .. }
             | Self::RunQueued { .. }
             | Self::RunAdmitted { .. }

@@ -144,7 +144,7 @@ pub(crate) fn decide_watched(
         Observation::BranchMoved { to } => machine.branch_moved(to),
         Observation::CommitChecked { check } => machine.commit_checked(check),
         Observation::RunFollows { .. } => machine.follow_run(),
-        Observation::ObjectionsInherited { .. } => machine.inherit_objections(),
+        Observation::HistoryInherited { .. } => machine.inherit_history(),
         Observation::FollowUpStarted { run, .. } => machine.follow_up_started(run),
         Observation::ModeReplaced {
             definition,

@@ -94,6 +94,9 @@ impl Edits {
                     apply.has_ended = true;
                 }
             }
+            Fact::Observed(Observation::HistoryInherited { agent_calls, .. }) => {
+                self.agent_calls = Arc::new(agent_calls.clone())
+            }
             Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
             Fact::Observed(Observation::RunFollows { earlier }) => self.apply.clone_from(&earlier.applied),
             Fact::Observed(

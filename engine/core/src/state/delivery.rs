@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::last_verdict::LastVerdict;
 use crate::{
-    Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierRun, Fact, Observation,
-    Progress, RunId, State, Tree, outcome,
+    Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierObjection, EarlierRun,
+    Fact, Observation, Progress, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,8 +40,8 @@ pub struct Delivery {
     pub broken_rule: Option<String>,
     pub has_signed_responses: bool,
     pub follows: Option<EarlierRun>,
-    /// The objections of that run which still stand: a phase's path, and a snapshot.
-    pub inherited_objections: BTreeSet<(String, String)>,
+    /// The objections of that run which still stand.
+    pub inherited_objections: Vec<EarlierObjection>,
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
     pub ending: Option<Address>,
@@ -150,7 +150,11 @@ impl State {
             })
         });
         let inherited = self.delivery.inherited_objections.iter();
-        let inherited = inherited.map(|(path, tree)| (format!("{path} of an earlier run"), tree.clone()));
+        let inherited = inherited.flat_map(|EarlierObjection { phase, trees }| {
+            trees
+                .iter()
+                .map(move |tree| (format!("{phase} of an earlier run"), tree.clone()))
+        });
         Vec::from_iter(BTreeSet::from_iter(rejected.chain(inherited)))
     }
 
@@ -244,11 +248,13 @@ impl State {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
                 Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
             }
-            Fact::Observed(Observation::ObjectionsInherited { phases, tree }) => {
-                let objections = phases.iter().map(|path| (path.clone(), tree.clone()));
-                Arc::make_mut(&mut self.delivery)
-                    .inherited_objections
-                    .extend(objections)
+            Fact::Observed(Observation::HistoryInherited { objections, .. }) => {
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.inherited_objections.clone_from(objections);
+                // As within one run, a change that has been objected to needs a new verdict, however it is edited.
+                if let Some(tree) = objections.last().and_then(|last| last.trees.first()) {
+                    delivery.last_verdict = LastVerdict::On(Tree::Git(tree.clone()));
+                }
             }
             Fact::Observed(Observation::FollowUpStarted { run, .. }) => {
                 Arc::make_mut(&mut self.delivery).follow_ups.push(run.clone())

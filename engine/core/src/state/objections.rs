@@ -86,22 +86,20 @@ impl State {
 
     pub(super) fn has_inherited_objection(&self, tree: &Tree) -> bool {
         let mut inherited = self.delivery.inherited_objections.iter();
-        matches!(tree, Tree::Git(tree) if inherited.any(|(_, rejected)| rejected == tree))
+        matches!(tree, Tree::Git(tree) if inherited.any(|objection| objection.trees.contains(tree)))
     }
 
     /// A phase withdraws the objection that it made in an earlier run by passing those very files.
     pub(super) fn withdraw_inherited_objection(&mut self, at: &Address, outcome: &Outcome) {
-        let inherited = &self.delivery.inherited_objections;
-        if !inherited.is_empty()
-            && outcome.passed
+        if outcome.passed
             && outcome.judges_files()
-            && let Some(Tree::Git(tree)) = &outcome.tree
-            && let path = at.path()
-            && inherited.contains(&(path.clone(), tree.clone()))
+            && let Some(judged @ Tree::Git(tree)) = &outcome.tree
+            && self.has_inherited_objection(judged)
         {
+            let path = at.path();
             Arc::make_mut(&mut self.delivery)
                 .inherited_objections
-                .retain(|(objector, _)| *objector != path);
+                .retain(|objection| objection.phase != path || !objection.trees.contains(tree));
         }
     }
 
@@ -191,22 +189,17 @@ impl State {
             let is_of_command = |latest: &Outcome| matches!(latest.cause, Cause::Exit { .. });
             self.visits[at].writes && phase.outcome.as_ref().is_some_and(is_of_command)
         };
-        let inherited = self.delivery.inherited_objections.iter();
-        let inherited = Vec::from_iter(
-            inherited
-                .filter(|(_, tree)| tree == began)
-                .map(|(path, _)| (path.clone(), after.to_owned())),
-        );
+        let inherited = self.has_inherited_objection(before).then(|| began.clone());
         let scopes = self.scopes.keys().filter(|scope| is_here(scope));
         let objecting = Vec::from_iter(scopes.flat_map(|scope| {
             self.objecting(at, scope, before)
                 .filter(|(_, phase, _)| !is_answered(phase))
                 .map(|(name, ..)| (scope.clone(), name.clone()))
         }));
-        if !inherited.is_empty() {
-            Arc::make_mut(&mut self.delivery)
-                .inherited_objections
-                .extend(inherited);
+        if let Some(began) = inherited {
+            for objection in &mut Arc::make_mut(&mut self.delivery).inherited_objections {
+                objection.carry(&began, after);
+            }
         }
         for (scope, name) in objecting {
             let scope = self.scopes.get_mut(&scope).map(Arc::make_mut);

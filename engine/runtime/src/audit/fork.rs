@@ -217,7 +217,13 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
         Fact::Decided(Decision::CallStarted { attempt, .. }) => Some(attempt.clone()),
         _ => None,
     };
-    let kept = BTreeSet::from_iter(kept.iter().filter_map(started));
+    let held = history.iter().filter_map(|entry| match &entry.event.fact {
+        Fact::Observed(Observation::CallEnded { attempt, ending, .. }) if ending.was_held() => {
+            Some(attempt.clone())
+        }
+        _ => None,
+    });
+    let passed_over = BTreeSet::from_iter(kept.iter().filter_map(started).chain(held));
     let mut state = State::default();
     let mut calls = BTreeSet::new();
     for Entry { event, .. } in history {
@@ -226,7 +232,7 @@ fn once_calls_left_out(workflow: &Workflow, history: &[Entry], kept: &[Event]) -
         }
         calls.extend(
             started(event)
-                .filter(|call| !kept.contains(call))
+                .filter(|call| !passed_over.contains(call))
                 .map(|call| state.call_name(&call.at)),
         );
         state.evolve(event);

@@ -168,7 +168,7 @@ impl<'w> Tracer<'w> {
                 | O::RulesUpgraded { .. }
                 | O::ModeReplaced { .. }
                 | O::RunFollows { .. }
-                | O::ObjectionsInherited { .. }
+                | O::HistoryInherited { .. }
                 | O::RunForked { .. }
                 | O::Told { .. }
                 | O::ArtifactEdited { .. }

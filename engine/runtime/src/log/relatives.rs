@@ -99,6 +99,9 @@ impl Engine {
                         .own
                         .push((attempt.clone(), state.call_name(&attempt.at), item));
                 }
+                Fact::Observed(Observation::CallEnded { attempt, ending, .. }) if ending.was_held() => {
+                    relative.own.retain(|(own, ..)| own != attempt);
+                }
                 _ => {}
             }
             state.evolve(&entry.event);

@@ -40,8 +40,10 @@ pub struct NewRun {
     pub branch: Option<Branch>,
     /// The run that this one follows up on, with the text of its account.
     pub follows: Option<(EarlierRun, Text)>,
-    /// The paths of that run's phases that object to the files which this one begins with, and their tree.
-    pub objections: Option<(Vec<String>, String)>,
+    /// The objections to the change that it takes over from that run.
+    pub objections: Vec<gatefold_core::EarlierObjection>,
+    /// When that run's agents worked on its files.
+    pub agent_calls: Vec<std::ops::RangeInclusive<gatefold_core::Time>>,
     /// The named queue that must admit the run, and its priority there.
     pub(crate) admission: Option<(String, i16)>,
     /// A key to file the run under, on the condition that it is still as it was found.
@@ -65,7 +67,8 @@ impl NewRun {
             labels: BTreeMap::new(),
             branch: None,
             follows: None,
-            objections: None,
+            objections: Vec::new(),
+            agent_calls: Vec::new(),
             admission: None,
             key: None,
         }
@@ -133,8 +136,12 @@ impl Engine {
             writer.texts.insert(account);
             writer.stage(&new.workflow, &Observation::RunFollows { earlier })?;
         }
-        if let Some((phases, tree)) = new.objections {
-            writer.stage(&new.workflow, &Observation::ObjectionsInherited { phases, tree })?;
+        if !new.objections.is_empty() || !new.agent_calls.is_empty() {
+            let inherited = Observation::HistoryInherited {
+                objections: new.objections,
+                agent_calls: new.agent_calls,
+            };
+            writer.stage(&new.workflow, &inherited)?;
         }
         if let Some(branch) = new.branch {
             writer.stage(&new.workflow, &Observation::BranchChosen { branch })?;

@@ -104,7 +104,7 @@ impl World {
             (2, Action::Agent { .. }) => CallResult::Failed(Failure::RateLimited { until: None }, words),
             (3, Action::Agent { .. }) if self.one_in(2) => CallResult::Failed(Failure::Outage, words),
             (3, Action::Agent { .. }) => CallResult::Reply(words + "hm"),
-            (2, Action::Command(_)) if self.one_in(2) => CallResult::Failed(Failure::Unusable, words),
+            (2, Action::Command(_)) if self.one_in(2) => CallResult::Failed(Failure::Held, words),
             (roll, Action::Command(_)) => CallResult::Exit((roll < 7).into(), words),
             (roll, _) => CallResult::Reply(format!(
                 "{words}\nS: {}",

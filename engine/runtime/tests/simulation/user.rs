@@ -200,9 +200,12 @@ impl User<'_> {
                 applied: None,
             };
             run.follows = Some((earlier, account));
-            let phases = run.workflow.root().all_phases().map(|phase| phase.name.clone());
             let first_tree = self.process.world.lock().tree(&(id.clone(), String::new()));
-            run.objections = self.one_in(2).then(|| (phases.collect(), first_tree));
+            let objecting = run.workflow.root().all_phases().filter(|_| self.one_in(3));
+            run.objections = Vec::from_iter(objecting.map(|phase| gatefold_core::EarlierObjection {
+                phase: phase.name.clone(),
+                trees: [first_tree.clone()].into(),
+            }));
         }
         run
     }
@@ -290,7 +293,7 @@ impl User<'_> {
                     | Observation::ModeReplaced { .. }
                     | Observation::RunForked { .. }
                     | Observation::RunFollows { .. }
-                    | Observation::ObjectionsInherited { .. }
+                    | Observation::HistoryInherited { .. }
                     | Observation::OnceCallsInherited { .. }
                     | Observation::ItemBudgetRaised { .. }
                     | Observation::ChangeInspected { .. }

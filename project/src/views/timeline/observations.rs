@@ -163,13 +163,10 @@ impl EventFormatter<'_> {
             Observation::RunFollows { earlier } => {
                 (format!("the run follows up on run {}", earlier.run), false)
             }
-            Observation::ObjectionsInherited { phases, .. } => (
-                format!(
-                    "in that run, {} objected to these files",
-                    truncate(&phases.join(", "), 100)
-                ),
-                false,
-            ),
+            Observation::HistoryInherited { objections, .. } => {
+                let phase = truncate(&objections.last()?.phase, 100);
+                (format!("in that run, {phase} objected to the change"), false)
+            }
             Observation::FollowUpStarted { by, run } => (
                 format!("{} follows this up with run {run}", truncate(by, 40)),
                 false,
@@ -393,8 +390,8 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::Interrupted => "was interrupted",
         CallFailure::NeverStarted => "never began",
         CallFailure::RateLimited { .. } => "met a rate limit",
-        CallFailure::LoggedOut => "could not use the agent",
-        CallFailure::Unusable => "needs a person",
+        CallFailure::LoggedOut | CallFailure::Unusable => "could not use the agent",
+        CallFailure::Held => "was held before it began",
         CallFailure::Outage => "met an outage",
         CallFailure::ConversationLost => "could not continue its conversation",
         CallFailure::OverBudget => "was stopped at the budget",

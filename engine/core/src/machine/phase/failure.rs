@@ -43,12 +43,10 @@ impl<'a> Machine<'a> {
                 (next > self.now).then_some((Delay::RateLimit, next))
             }
             Failure::LoggedOut => return self.pause(here, WaitKind::Login, Some(detail)),
-            // An agent may have acted before it became unusable. A command has not begun.
-            Failure::Unusable if !policy.once || phase.role().is_none() => {
-                return self.pause(here, WaitKind::Error, Some(detail));
-            }
+            Failure::Held => return self.pause(here, WaitKind::Error, Some(detail)),
             Failure::Error if policy.once => return self.give_up(here, detail),
             _ if policy.once => return self.pause(here, WaitKind::InDoubt, Some(detail)),
+            Failure::Unusable => return self.pause(here, WaitKind::Error, Some(detail)),
             Failure::Interrupted if adopted && self.task(here).is_some_and(has_crashed_too_often) => {
                 return self.pause(here, WaitKind::Crashed, None);
             }

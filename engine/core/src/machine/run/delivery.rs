@@ -133,7 +133,7 @@ impl Machine<'_> {
         self.accept_if_active()
     }
 
-    pub(in crate::machine) fn inherit_objections(&mut self) -> Judged {
+    pub(in crate::machine) fn inherit_history(&mut self) -> Judged {
         if self.state.delivery.follows.is_none() {
             return Err(Refusal::Invalid("the run follows no other"));
         }

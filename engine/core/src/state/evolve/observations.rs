@@ -254,7 +254,7 @@ impl State {
             | Observation::BranchMoved { .. }
             | Observation::CommitChecked { .. }
             | Observation::RunFollows { .. }
-            | Observation::ObjectionsInherited { .. }
+            | Observation::HistoryInherited { .. }
             | Observation::FollowUpStarted { .. }
             | Observation::ResponseSigned { .. }
             | Observation::FilesLeftOut { .. }

@@ -123,7 +123,7 @@ fn a_lead_cannot_have_it_made_again_by_asking_in_other_words() {
 fn a_command_that_is_held_before_it_begins_is_not_in_doubt() {
     Scenario::new(RELEASE)
         .exit(0)
-        .fail(Failure::Unusable)
+        .fail(Failure::Held)
         .is("error at publish")
         .respond(Response::Retry)
         .is("calls publish");
