@@ -145,8 +145,10 @@ pub(crate) fn changed_at(path: &Path) -> Option<Time> {
         .map(Time)
 }
 
-pub(crate) fn modified_at(path: &Path) -> Option<Time> {
-    let modified = path.symlink_metadata().ok()?.modified().ok()?;
+/// The modification time, unless the file is newer than that, as a copy that keeps its original's time is.
+pub(crate) fn written_at(path: &Path) -> Option<Time> {
+    let about = path.symlink_metadata().ok()?;
+    let modified = about.modified().ok().max(about.created().ok())?;
     Some(Time(gatefold_core::millis(
         modified.duration_since(std::time::UNIX_EPOCH).ok()?,
     )))

@@ -13,7 +13,7 @@ use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{
     changed_at, entries_below, has_packages, is_build_output, is_by_product, is_cache, is_compiled,
-    modified_at,
+    written_at,
 };
 
 const MOST_NAMED: usize = 10;
@@ -40,10 +40,10 @@ impl RunWorkspace {
         let files = snapshots
             .files_outside(&in_tree)
             .filter(|path| has_credential_name(path) || !is_by_product(root, path));
-        // A `chmod` sets only one of a file's times, and a program can set the other.
+        // A later `chmod` does not make a file a command's.
         let of_agents = files.filter(|path| {
             self.is_by_agent(baseline, path)
-                || modified_at(&root.join(path)).is_some_and(|time| baseline.had_agent_at(time))
+                || written_at(&root.join(path)).is_some_and(|time| baseline.had_agent_at(time))
         });
         Ok(of_agents
             .filter_map(|path| changed_at(&root.join(&path)).map(|time| (path, time)))

@@ -35,10 +35,10 @@ pub use event::{
     AgentProgram, AgentReport, AgentSchedule, Branch, BranchCommit, CallName, Capabilities, Cause,
     CollectedFile, CommitCheck, Committed, Confinement, Conversation, CredentialName, Decision, DecodeError,
     Delay, Denial, Denied, EarlierObjection, EarlierRun, Ending, Event, Fact, Failure, Grant, HeldStep,
-    Inspection, MergeRequest, MergeSource, MergedFiles, Note, Objection, Observation, Origin, Outcome,
-    Policy, Preparation, Proposal, ProtectedFiles, RegistryChange, Request, Response, Revision, RunEnd,
-    SandboxDenial, Staleness, TaskSignature, Tool, ToolContext, ToolRequest, Tree, UntrackedChanges,
-    WaitKind, Work, WorkflowTool, WorkspaceView,
+    Inheritance, Inspection, LastVerdict, MergeRequest, MergeSource, MergedFiles, Note, Objection,
+    Observation, Origin, Outcome, Policy, Preparation, Proposal, ProtectedFiles, RegistryChange, Request,
+    Response, Revision, RunEnd, SandboxDenial, Staleness, TaskSignature, Tool, ToolContext, ToolRequest,
+    Tree, UntrackedChanges, WaitKind, Work, WorkflowTool, WorkspaceView,
 };
 pub use explore::{Breach, Count, Counter, Explorer, Fingerprint, Seen, Watched};
 pub use gate::{Gate, Reading, Unreadable};

@@ -118,7 +118,7 @@ pub async fn follow_up(
             (&mut follows, &mut objections),
         )?,
         (_, baseline) if !config.worktree => {
-            new.agent_calls = baseline.map(|own| own.agent_calls.to_vec()).unwrap_or_default();
+            new.inheritance.agent_calls = baseline.map(|own| own.agent_calls.to_vec()).unwrap_or_default();
             follows.base = may_take_over
                 .then(|| base_in_place(project, &old, earlier, &id))
                 .flatten();
@@ -130,7 +130,8 @@ pub async fn follow_up(
         (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
     if follows.base.is_some() {
-        new.objections = objections;
+        new.inheritance.objections = objections;
+        new.inheritance.last_verdict = earlier.state.delivery.last_verdict.clone();
     }
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;

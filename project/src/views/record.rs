@@ -256,7 +256,7 @@ impl Record {
         latest
     }
 
-    /// The objections that stand when the run has ended, including those of the runs that it follows. The latest is last.
+    /// The objections that no pass of the same files has withdrawn, including those of the runs that it follows. The latest is last.
     pub(crate) fn objections(&self) -> Vec<EarlierObjection> {
         let (state, last) = (self.state(), self.state().final_tree());
         let rejected = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
@@ -267,9 +267,11 @@ impl Record {
         let latest = BTreeMap::from_iter(
             verdicts.filter_map(|result| Some(((result.at.label(), result.tree()?), result))),
         );
-        let mut standing = Vec::from_iter(latest.into_iter().filter(|((_, tree), result)| {
-            result.outcome.rejects_files_at(&result.at) && (rejected.contains(*tree) || last == Some(*tree))
-        }));
+        let mut standing = Vec::from_iter(
+            latest
+                .into_iter()
+                .filter(|(_, result)| result.outcome.rejects_files_at(&result.at)),
+        );
         standing.sort_by_key(|(_, result)| result.seq);
         let mut objections = state.delivery.inherited_objections.clone();
         objections.extend(standing.iter().map(|((_, tree), result)| EarlierObjection {

@@ -123,7 +123,11 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
         "dist/app.js test.log coverage.xml .idea/workspace.xml coverage/lcov.info node_modules/a/index.js",
     );
     project
-        .promote("promotion", "echo built >dist/app.js", "true")
+        .promote(
+            "promotion",
+            "rm -r dist; mkdir dist; cp -p main.sh dist/app.js",
+            "true",
+        )
         .exits(3);
     project.decide("approve r").exits(0);
 }
@@ -391,4 +395,29 @@ fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them()
     assert!(!follow("edited", "undone", "executor static_evaluator"));
     assert!(follow("edited", "mended", "static_evaluator"));
     assert_eq!(project.shell("git show mended:main.sh"), "2\n");
+}
+
+#[test]
+fn a_follow_up_without_a_verdict_goes_by_the_earlier_runs_last() {
+    let lead = r#"planner() {
+        [ "$GATEFOLD_RUN" != r ] || for role in $ROLES; do spawn $role $role "Step $((step += 1))."; use wait workflow_wait '{"timeout_seconds": 60}'; done
+        echo Done.
+    }
+    auditor() { if [ "$(turn)" = 1 ]; then verdict fail; else verdict pass; fi; }"#;
+    for (roles, is_committed) in [
+        ("coder auditor coder auditor", true),
+        ("coder auditor coder", false),
+    ] {
+        let project = promotion(&format!("ROLES='{roles}'\n{lead}"));
+        project
+            .run(&["run", "planner", "add a script", "--id=r", "--worktree", AGENT])
+            .exits(0);
+        assert_eq!(project.calls_by("coder"), 2);
+        project.gatefold("continue r commit --branch b").exits(0);
+        assert_eq!(
+            !project.shell("git branch --list b").is_empty(),
+            is_committed,
+            "{roles}"
+        );
+    }
 }

@@ -1,10 +1,11 @@
 //! What events say about a run's commits, and about the run that it follows.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Apply, Hash, RunId, Time};
+use crate::{Address, Apply, Hash, RunId, Time, Tree};
 
 /// A git branch, as the run expects to find it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +59,27 @@ pub struct EarlierRun {
     pub base: Option<(String, Time)>,
     /// How much of that change is in the person's files already.
     pub applied: Option<Apply>,
+}
+
+/// Which files a run's last verdict is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LastVerdict {
+    #[default]
+    Absent,
+    /// It could not be read, or the files changed meanwhile.
+    Unbound,
+    On(Tree),
+}
+
+/// What the runs that a follow-up follows have left it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// About the change that it takes over.
+    pub last_verdict: LastVerdict,
+    pub objections: Vec<EarlierObjection>,
+    /// When their agents worked on its files.
+    pub agent_calls: Vec<RangeInclusive<Time>>,
 }
 
 /// A verdict of an earlier run that stands against its change.

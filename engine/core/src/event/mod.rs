@@ -22,7 +22,9 @@ pub use attempt::{
 pub use codec::DecodeError;
 pub(crate) use codec::{decode_exactly, encode_into};
 pub use decision::{Cause, Decision, Delay, Origin, Outcome, RunEnd, Staleness, Tree, WaitKind};
-pub use delivery::{Branch, BranchCommit, CommitCheck, EarlierObjection, EarlierRun};
+pub use delivery::{
+    Branch, BranchCommit, CommitCheck, EarlierObjection, EarlierRun, Inheritance, LastVerdict,
+};
 pub use hosted::{Conversation, Objection, Tool, ToolRequest};
 pub use merge::{MergeRequest, MergeSource, MergedFiles};
 pub use observation::Observation;

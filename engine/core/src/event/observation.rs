@@ -1,7 +1,6 @@
 //! Observations: the events that come from outside the state machine.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::{
     AgentReport, CallName, Committed, Ending, Preparation, Response, UntrackedChanges, WorkspaceView,
@@ -217,9 +216,7 @@ events! {
         (146, 1) CommitChecked { check: crate::CommitCheck }
         /// The run and its children are about to be deleted, so it can no longer be reopened.
         (147, 1) DeletionBegan {}
-        /// What the runs that this one follows have left: objections to the change that it takes over, and the times at
-        /// which their agents worked on its files.
-        (148, 1) HistoryInherited { objections: Vec<crate::EarlierObjection>, agent_calls: Vec<RangeInclusive<crate::Time>> }
+        (148, 1) HistoryInherited { history: crate::Inheritance }
     }
 }
 

@@ -94,8 +94,8 @@ impl Edits {
                     apply.has_ended = true;
                 }
             }
-            Fact::Observed(Observation::HistoryInherited { agent_calls, .. }) => {
-                self.agent_calls = Arc::new(agent_calls.clone())
+            Fact::Observed(Observation::HistoryInherited { history }) => {
+                self.agent_calls = Arc::new(history.agent_calls.clone())
             }
             Fact::Observed(Observation::RunForked { .. }) => self.apply = None,
             Fact::Observed(Observation::RunFollows { earlier }) => self.apply.clone_from(&earlier.applied),

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::last_verdict::LastVerdict;
 use crate::{
     Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierObjection, EarlierRun,
-    Fact, Observation, Progress, RunId, State, Tree, outcome,
+    Fact, LastVerdict, Observation, Progress, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +28,7 @@ pub struct Delivery {
     passed_alone: BTreeMap<String, bool>,
     /// The git tree on which the outermost mode has returned `done`, if that counts as a pass.
     pub passed: Option<String>,
-    pub(super) last_verdict: LastVerdict,
+    pub last_verdict: LastVerdict,
     /// The files after release commands that began on those of the last verdict.
     pub published: Option<String>,
     /// The [rejected trees](State::rejected_trees) when the outermost mode ended.
@@ -248,13 +247,10 @@ impl State {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
                 Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
             }
-            Fact::Observed(Observation::HistoryInherited { objections, .. }) => {
+            Fact::Observed(Observation::HistoryInherited { history }) => {
                 let delivery = Arc::make_mut(&mut self.delivery);
-                delivery.inherited_objections.clone_from(objections);
-                // As within one run, a change that has been objected to needs a new verdict, however it is edited.
-                if let Some(tree) = objections.last().and_then(|last| last.trees.first()) {
-                    delivery.last_verdict = LastVerdict::On(Tree::Git(tree.clone()));
-                }
+                delivery.inherited_objections.clone_from(&history.objections);
+                delivery.last_verdict.clone_from(&history.last_verdict);
             }
             Fact::Observed(Observation::FollowUpStarted { run, .. }) => {
                 Arc::make_mut(&mut self.delivery).follow_ups.push(run.clone())

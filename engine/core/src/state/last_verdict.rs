@@ -2,19 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::objections::is_response_to_lead;
-use crate::{Address, Cause, Outcome, State, Tree};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum LastVerdict {
-    #[default]
-    Absent,
-    /// It could not be read, or the files changed meanwhile.
-    Unbound,
-    On(Tree),
-}
+use crate::{Address, Cause, LastVerdict, Outcome, State, Tree};
 
 impl State {
     /// Call before the fan-out behind `outcome` is forgotten.

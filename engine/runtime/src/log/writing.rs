@@ -40,10 +40,8 @@ pub struct NewRun {
     pub branch: Option<Branch>,
     /// The run that this one follows up on, with the text of its account.
     pub follows: Option<(EarlierRun, Text)>,
-    /// The objections to the change that it takes over from that run.
-    pub objections: Vec<gatefold_core::EarlierObjection>,
-    /// When that run's agents worked on its files.
-    pub agent_calls: Vec<std::ops::RangeInclusive<gatefold_core::Time>>,
+    /// What that run has left it.
+    pub inheritance: gatefold_core::Inheritance,
     /// The named queue that must admit the run, and its priority there.
     pub(crate) admission: Option<(String, i16)>,
     /// A key to file the run under, on the condition that it is still as it was found.
@@ -67,8 +65,7 @@ impl NewRun {
             labels: BTreeMap::new(),
             branch: None,
             follows: None,
-            objections: Vec::new(),
-            agent_calls: Vec::new(),
+            inheritance: Default::default(),
             admission: None,
             key: None,
         }
@@ -136,12 +133,9 @@ impl Engine {
             writer.texts.insert(account);
             writer.stage(&new.workflow, &Observation::RunFollows { earlier })?;
         }
-        if !new.objections.is_empty() || !new.agent_calls.is_empty() {
-            let inherited = Observation::HistoryInherited {
-                objections: new.objections,
-                agent_calls: new.agent_calls,
-            };
-            writer.stage(&new.workflow, &inherited)?;
+        if new.inheritance != Default::default() {
+            let history = new.inheritance;
+            writer.stage(&new.workflow, &Observation::HistoryInherited { history })?;
         }
         if let Some(branch) = new.branch {
             writer.stage(&new.workflow, &Observation::BranchChosen { branch })?;

@@ -202,10 +202,11 @@ impl User<'_> {
             run.follows = Some((earlier, account));
             let first_tree = self.process.world.lock().tree(&(id.clone(), String::new()));
             let objecting = run.workflow.root().all_phases().filter(|_| self.one_in(3));
-            run.objections = Vec::from_iter(objecting.map(|phase| gatefold_core::EarlierObjection {
-                phase: phase.name.clone(),
-                trees: [first_tree.clone()].into(),
-            }));
+            run.inheritance.objections =
+                Vec::from_iter(objecting.map(|phase| gatefold_core::EarlierObjection {
+                    phase: phase.name.clone(),
+                    trees: [first_tree.clone()].into(),
+                }));
         }
         run
     }

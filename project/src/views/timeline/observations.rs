@@ -163,9 +163,12 @@ impl EventFormatter<'_> {
             Observation::RunFollows { earlier } => {
                 (format!("the run follows up on run {}", earlier.run), false)
             }
-            Observation::HistoryInherited { objections, .. } => {
-                let phase = truncate(&objections.last()?.phase, 100);
-                (format!("in that run, {phase} objected to the change"), false)
+            Observation::HistoryInherited { history } => {
+                let phase = truncate(&history.objections.last()?.phase, 100);
+                (
+                    format!("in that run, {phase} objected to a version of the change"),
+                    false,
+                )
             }
             Observation::FollowUpStarted { by, run } => (
                 format!("{} follows this up with run {run}", truncate(by, 40)),
