@@ -2,7 +2,7 @@
 
 use gatefold_core::{Inspection, Observation, Response};
 
-use crate::scenario::{Scenario, decision, settle};
+use crate::scenario::{Scenario, decision, extend, settle};
 
 fn change<'s>(run: &'s mut Scenario, content: Option<&str>) -> &'s mut Scenario {
     let protected = content.map(|content| ("check.sh".into(), content.into()));
@@ -71,4 +71,18 @@ fn a_commit_waits_also_in_a_nested_mode() {
         matches!(wants[..], [gatefold_core::Want::Commit(..)]),
         "{wants:?}"
     );
+}
+
+#[test]
+fn the_run_goes_on_without_a_commit_that_has_been_objected_to_during_the_wait() {
+    let inner = r#"{ name = "ask", ask = "?" }, { name = "test", run = "x", commit = true, on.fail = "end", max_rounds = 1 }"#;
+    let main = r#"{ name = "m", mode = "inner", for_each = "[1, 2]", concurrency = 1 }"#;
+    let mut run = Scenario::nested(&[("main", main), ("inner", inner)]);
+    // The first item has no round left, and the second is held. Then the first ends with its objection.
+    change(&mut run, Some("a")).respond(Response::Answer).exit(1);
+    run.respond(Response::Answer).exit(0);
+    run.respond(extend(1)).is("protected at m[2]/test");
+    run.respond(decision("approved"));
+    assert!(run.state.delivery.broken_rule.is_some());
+    assert!(run.state.visits.keys().all(|at| at.phase() != "test"));
 }

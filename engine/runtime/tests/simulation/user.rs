@@ -89,6 +89,11 @@ impl User<'_> {
             if matches!(run.state.stage, Stage::Ended(_)) {
                 return Ok(run);
             }
+            if run.state.waits.is_empty() && !run.state.is_hosted() && !interrupt.is_cancelled() {
+                let why = format!("{id} has stopped with nothing to wait for");
+                self.process.world.lock().violate(why);
+                return Ok(run);
+            }
             if run.state.is_hosted() && (run.state.waits.is_empty() || self.one_in(4)) {
                 crate::host::act(self.engine, self.process, run).await?;
             } else if run.state.mode == "outer" && self.one_in(6) {

@@ -35,7 +35,9 @@ impl<'a> Machine<'a> {
                 at: here.at.clone(),
                 delay: None,
             }),
-            HeldStep::Commit => _ = self.request_commit(here),
+            HeldStep::Commit if self.request_commit(here) => {}
+            // An objection has come up during the wait.
+            HeldStep::Commit => self.advance(here),
             HeldStep::End(outcome) => self.follow(here, "", &Target::End(outcome)),
         }
         Ok(())
