@@ -86,7 +86,7 @@ impl Snapshots {
         let Some((own, fresh)) = difference.split_once(' ') else {
             return Ok(None);
         };
-        let mut outputs = std::collections::BTreeSet::new();
+        let mut outputs = std::collections::BTreeSet::from_iter(self.earlier_outputs().into_keys());
         for (before, after) in baseline.outputs.iter() {
             outputs.extend(self.changes(before, after, &[])?.into_keys());
         }

@@ -14,6 +14,7 @@ mod inspect;
 pub(crate) mod logins;
 mod merging;
 mod object_cache;
+mod outputs;
 mod outside_edits;
 mod pack;
 mod private_files;

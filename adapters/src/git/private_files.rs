@@ -68,7 +68,11 @@ impl Snapshots {
 
     /// `earlier` is the other run's folder of snapshots.
     pub(crate) fn inherit_private_files(&self, earlier: &Path) -> Result<()> {
-        for name in [PRIVATE, super::copied_files::COPIES] {
+        for name in [
+            PRIVATE,
+            super::copied_files::COPIES,
+            super::outputs::EARLIER_OUTPUTS,
+        ] {
             if let Ok(note) = std::fs::read_to_string(earlier.join(name)) {
                 self.set_note(name, &note)?;
             }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use gatefold::internal::Checked;
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
-use gatefold_core::{AttemptId, Budget, Failure, Limits, RunId, Time, Tree};
+use gatefold_core::{AttemptId, Budget, Failure, Hash, Limits, RunId, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
@@ -61,8 +61,8 @@ pub struct ProcessExecutor {
     pub(super) sandbox: Option<Sandbox>,
     /// By worktree. Each is locked while that worktree is being prepared.
     pub(super) usages: Mutex<BTreeMap<Option<String>, Arc<tokio::sync::Mutex<Usage>>>>,
-    /// The attempts that ask about unjudged files, and when the newest of those was written.
-    pub(super) asking: Mutex<BTreeMap<AttemptId, Time>>,
+    /// The attempts that ask about unjudged files, each with a hash of its question.
+    pub(super) asking: Mutex<BTreeMap<AttemptId, Hash>>,
     summariser: Option<Box<dyn Summariser>>,
     commit_checker: Option<Box<dyn CommitChecker>>,
 }

@@ -3,14 +3,14 @@
 use std::sync::PoisonError;
 
 use gatefold::{Call, Report};
-use gatefold_core::{Failure, Time, Tree};
+use gatefold_core::{Failure, Hash, Tree};
 
 use super::ProcessExecutor;
 use crate::error::Result;
 use crate::workspace::listed;
 
-/// The note that has when the newest of the files that a person has been asked about was written.
-const ASKED_UP_TO: &str = "unjudged-files";
+/// The note that has a hash of the files that a person was last asked about, with their times.
+const ASKED: &str = "unjudged-files";
 
 impl ProcessExecutor {
     /// The report that holds the call, unless there are no such files or the person has been asked about them.
@@ -19,15 +19,15 @@ impl ProcessExecutor {
             return Ok(None);
         };
         let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        let asked_up_to = workspace.snapshots()?.note(ASKED_UP_TO);
-        let asked_up_to = asked_up_to.and_then(|time| time.parse().ok()).map(Time);
         let mut files = workspace.ignored_files_of_agents(baseline, tree)?;
-        files.retain(|(_, written)| Some(*written) > asked_up_to);
-        let Some(newest) = files.iter().map(|(_, written)| *written).max() else {
+        files.sort();
+        // The question names only a few. So whoever has removed some of them is asked about the rest.
+        let question = Hash::of(format!("{files:?}").as_bytes());
+        if files.is_empty() || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
             return Ok(None);
-        };
+        }
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        asking.insert(call.attempt.clone(), newest);
+        asking.insert(call.attempt.clone(), question);
         let why = format!(
             "No verdict covers these files, which git ignores and which were written while an agent was at work: {}. The command \
              could release them. Remove them or build them again, or `retry` to go on with them as they are.",
@@ -39,12 +39,10 @@ impl ProcessExecutor {
     /// Call only once the call's report is durable, so that a crash cannot skip the question.
     pub(super) fn note_asked(&self, call: &Call) -> Result<()> {
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(newest) = asking.remove(&call.attempt) else {
+        let Some(question) = asking.remove(&call.attempt) else {
             return Ok(());
         };
         let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        workspace
-            .snapshots()?
-            .set_note(ASKED_UP_TO, &newest.0.to_string())
+        workspace.snapshots()?.set_note(ASKED, &question.to_string())
     }
 }

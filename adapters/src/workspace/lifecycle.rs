@@ -1,16 +1,18 @@
 //! Creates and removes a run's files. Call these on the main checkout's workspace, not a worktree's.
 
 use std::fs::{self, DirBuilder};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use gatefold_core::Baseline;
+use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
 use crate::error::{AdapterError, At, Result};
 use crate::git::Snapshots;
-use crate::layout::{WORKTREES, unfinished_mark};
+use crate::layout::{WORKTREES, refuse_links, unfinished_mark};
 use crate::trash::remove_all;
+use crate::walk::{changed_at, copy_file};
 use crate::{Checkout, TrashFolder};
 
 impl RunWorkspace {
@@ -106,6 +108,36 @@ impl RunWorkspace {
         self.seen_credentials()
             .inherit(&earlier.seen_credentials())
             .at(&self.snapshots)
+    }
+
+    /// Keeps what the earlier run's `commands` have left out of a follow-up's commits too.
+    pub fn inherit_outputs(&self, earlier: &Self, commands: &[(String, String)]) -> Result<()> {
+        self.snapshots()?.inherit_outputs(&earlier.snapshots()?, commands)
+    }
+
+    /// Gives a follow-up's worktree the ignored files that agents wrote in the worktree `earlier`, which has `tree`.
+    /// Returns when the copies were made.
+    pub fn copy_ignored_work(
+        &self,
+        earlier: &Self,
+        baseline: &Baseline,
+        tree: &str,
+    ) -> Result<Option<RangeInclusive<Time>>> {
+        let (source, target, mut times) = (earlier.checkout.root(), self.worktree(), Vec::new());
+        for path in earlier.snapshots()?.ignored_work_of_agents(baseline, tree)? {
+            let (from, to) = (source.join(&path), target.join(&path));
+            let has_link = refuse_links(source, &path)
+                .and(refuse_links(&target, &path))
+                .is_err();
+            if !has_link && from.is_file() && !to.exists() {
+                copy_file(&from, &to).at(&to)?;
+                times.extend(changed_at(&to));
+            }
+        }
+        Ok(times
+            .first()
+            .zip(times.last())
+            .map(|(first, last)| *first..=*last))
     }
 
     /// Removes what crashes left in the spool. Only for a run that has no call under way.

@@ -145,6 +145,8 @@ pub(super) fn notice(paths: &[PathBuf]) -> String {
 
 pub(crate) fn listed(paths: &[PathBuf]) -> String {
     let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
-    let more = if paths.len() > MOST_NAMED { " and more" } else { "" };
-    named.join(", ") + more
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
 }

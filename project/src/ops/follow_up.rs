@@ -7,7 +7,8 @@ use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
 use gatefold_core::{
-    Apply, Branch, EarlierObjection, EarlierRun, Fact, Observation, RunId, Stage, Text, Texts, Time,
+    Apply, Branch, EarlierObjection, EarlierRun, Fact, Inheritance, LastVerdict, Observation, RunId, Stage,
+    State, Text, Texts, Time, Tree,
 };
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
@@ -127,12 +128,22 @@ pub async fn follow_up(
         (None, None) => {
             crate::ops::start::make_workdir(project, &id, &workflow, &config, sandbox.clone(), |_| Ok(()))?
         }
-        (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
+        (None, Some(_)) => {
+            let taken_over = (&mut follows, &mut new.inheritance);
+            in_copy(project, &old, earlier, &id, sandbox.clone(), taken_over)?
+        }
     };
     if follows.base.is_some() {
-        new.inheritance.objections = objections;
         new.inheritance.last_verdict = earlier.state.delivery.last_verdict.clone();
+        project
+            .workspace(workdir.clone(), &id)
+            .inherit_outputs(&workspace_of(&earlier.id), &commands_with_outputs(&earlier.state))?;
+    } else {
+        // The earlier run may have committed its last files before a phase objected to them.
+        let last = earlier.state.final_tree();
+        objections.retain(|objection| last.is_some_and(|last| objection.trees.contains(last)));
     }
+    new.inheritance.objections = objections;
     new.follows = Some((follows, account));
     let checkout_lock = reserve(&workdir, &workflow, &id)?;
     match old.saved_environment(project, &earlier.id)? {
@@ -167,6 +178,24 @@ pub async fn follow_up(
         checkout_lock,
         shown_up_to: Run::unread(id),
     })
+}
+
+/// The trees before and after each check that has left files, and around the release commands.
+fn commands_with_outputs(state: &State) -> Vec<(String, String)> {
+    let mut commands = state
+        .baseline()
+        .map(|own| own.outputs.to_vec())
+        .unwrap_or_default();
+    if let LastVerdict::On(Tree::Git(judged)) = &state.delivery.last_verdict {
+        commands.extend(
+            state
+                .delivery
+                .published
+                .clone()
+                .map(|left| (judged.clone(), left)),
+        );
+    }
+    commands
 }
 
 fn configure(
@@ -353,13 +382,13 @@ fn in_copy(
     earlier: &Run,
     id: &RunId,
     sandbox: Option<Sandbox>,
-    follows: &mut EarlierRun,
+    (follows, inheritance): (&mut EarlierRun, &mut Inheritance),
 ) -> Result<Checkout> {
     let RunFiles {
         checkout,
+        worktree,
         baseline,
         tree,
-        ..
     } = RunFiles::of(project, old, earlier)?;
     follows.applied = earlier.state.last_apply().cloned();
     let applied = follows
@@ -367,12 +396,19 @@ fn in_copy(
         .iter()
         .flat_map(|last| [&last.of, &last.before, &last.after]);
     let trees = Vec::from_iter([&baseline.tree, &tree].into_iter().chain(applied).cloned());
-    project
-        .workspace(project.checkout.clone(), id)
-        .inherit_snapshots(&checkout, &trees)?;
-    follows.base = Some((baseline.tree, baseline.since));
+    let workspace = project.workspace(project.checkout.clone(), id);
+    workspace.inherit_snapshots(&checkout, &trees)?;
+    follows.base = Some((baseline.tree.clone(), baseline.since));
     super::earlier_runs::note(project, earlier, id, (None, None))?;
-    worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))
+    let workdir = worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))?;
+    if let Some(worktree) = worktree {
+        // A file counts as an agent's by its time, so the copying counts as an agent's call.
+        let copied = workspace.copy_ignored_work(&worktree, &baseline, &tree);
+        inheritance
+            .agent_calls
+            .extend(copied.inspect_err(|_| drop(workspace.discard_worktree()))?);
+    }
+    Ok(workdir)
 }
 
 /// What agents are told: the earlier goal, the plan, the last reviews and the last report.

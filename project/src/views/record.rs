@@ -256,6 +256,16 @@ impl Record {
         latest
     }
 
+    /// The phases that objected in an earlier run, and have given no verdict in this one.
+    pub(crate) fn unanswered_objections(&self) -> BTreeSet<String> {
+        let inherited = self.state().delivery.inherited_objections.iter();
+        let mut phases = BTreeSet::from_iter(inherited.map(|objection| objection.phase.clone()));
+        for result in self.results.iter().filter(|result| result.is_evidence()) {
+            phases.remove(&result.at.label_across_runs());
+        }
+        phases
+    }
+
     /// The objections that no pass of the same files has withdrawn, including those of the runs that it follows. The latest is last.
     pub(crate) fn objections(&self) -> Vec<EarlierObjection> {
         let (state, last) = (self.state(), self.state().final_tree());
@@ -275,7 +285,7 @@ impl Record {
         standing.sort_by_key(|(_, result)| result.seq);
         let mut objections = state.delivery.inherited_objections.clone();
         objections.extend(standing.iter().map(|((_, tree), result)| EarlierObjection {
-            phase: result.at.path(),
+            phase: result.at.label_across_runs(),
             trees: [(*tree).to_owned()].into(),
         }));
         // A command's report has changed the files since the latest objection.

@@ -118,6 +118,14 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
     project.gatefold("resume next").exits(3).says("dist/app.js");
     assert_eq!(project.note("promoted"), "");
 
+    // Removing the files that are named does not release the others.
+    let project = coder("$(seq -f dist/%g.js 10 21)");
+    project.promote("promotion", "true", "true").exits(3);
+    project.decide("approve r").exits(3).says("and 2 more");
+    project.shell("rm dist/1?.js");
+    project.decide("retry r").exits(3).says("dist/21.js");
+    assert_eq!(project.note("promoted"), "");
+
     // By-products, and files that a command has built again, need no question.
     let project = coder(
         "dist/app.js test.log coverage.xml .idea/workspace.xml coverage/lcov.info node_modules/a/index.js",

@@ -351,3 +351,13 @@ fn a_report_does_not_keep_up_the_objection_of_a_nested_mode_that_passes_at_its_s
     project.run(&["run", &mode, "g", "--branch=b", AGENT]).exits(0);
     assert_eq!(project.shell("git diff --name-only HEAD b"), "built.txt\nwork\n");
 }
+
+#[test]
+fn a_file_of_the_set_up_is_not_the_users_uncommitted_work() {
+    let project = TestProject::new();
+    project.write("gatefold.toml", "worktree_setup = 'echo private >local.conf'");
+    project.shell("git add . && git commit -qm settings");
+    project.task(&["--worktree"]).exits(0);
+    project.gatefold("apply r --branch b").exits(0);
+    assert_eq!(project.files_on("b"), "built.txt\n");
+}

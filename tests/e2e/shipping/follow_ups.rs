@@ -281,3 +281,102 @@ fn applying_a_follow_up_on_a_branch_leaves_what_the_user_has_and_the_branch_lack
         );
     }
 }
+
+#[test]
+fn what_an_earlier_runs_check_has_left_stays_out_of_the_follow_ups_commit() {
+    for place in [&["--branch=b"][..], &["--worktree"], &[]] {
+        let project = TestProject::new().hook("[ $GATEFOLD_RUN = r ] && CLEAN_ROUND=9 || CLEAN_ROUND=1");
+        let check = "--input=check=mktemp -u >junit.xml; [ -e cache ] || touch cache";
+        let first = ["run", "task", "g", "--id=r", "--input=rounds=1", check, AGENT];
+        project.run(&[&first, place].concat()).exits(3);
+        project.gatefold("cancel r").exits(0);
+        project.gatefold("continue r finish --id=more").exits(0);
+        project.gatefold("apply more --branch b").exits(0);
+        assert_eq!(project.files_on("b"), "built.txt\n", "{place:?}");
+    }
+}
+
+#[test]
+fn what_a_release_has_left_stays_out_of_the_follow_ups_commit() {
+    let project = TestProject::new();
+    let mode = project.mode(
+        "{ name = 'build', agent = 'builder', prompt = 'p' }, { name = 'test', run = 'true' },
+        { name = 'publish', run = 'touch $GATEFOLD_RUN.tgz', requires = ['test'], once = true }",
+    );
+    project
+        .run(&["run", &mode, "g", "--id=r", "--branch=b", AGENT])
+        .exits(0);
+    project.gatefold("continue r again --id=more").exits(0);
+    project.gatefold("continue more again").exits(0);
+    assert_eq!(project.files_on("b"), "built.txt\n");
+}
+
+#[test]
+fn a_worktrees_copy_has_the_ignored_files_that_an_agent_wrote() {
+    let (project, mode) = scripted();
+    project.shell("echo gen/ >.gitignore && git add . && git commit -qm ignore");
+    let first = format!("run {mode} g --id=r --worktree");
+    project
+        .with_goal("mkdir gen; echo own >gen/helper.py; touch app.py", &first)
+        .exits(0);
+    project.with_goal("true", "continue r again --id=more").exits(0);
+    assert_eq!(project.read(".gatefold/worktrees/more/gen/helper.py"), "own\n");
+    project.gatefold("apply more").exits(0).says("gen/helper.py");
+}
+
+/// The run `r` fails on the objection of `review`, which the goal `quick` leaves out. Only `r` has a builder that edits.
+fn objected(phases: &str) -> TestProject {
+    let project = TestProject::new()
+        .hook("[ $GATEFOLD_RUN != r ] || touch bad; [ $GATEFOLD_RUN != edits ] || touch other");
+    let mode = project.mode(&format!(
+        "{{ name = 'build', agent = 'worker', prompt = 'p' }}, {phases}"
+    ));
+    project
+        .run(&["run", &mode, "g", "--id=r", "--branch=b", AGENT])
+        .exits(1);
+    project
+}
+
+const SKIPPABLE: &str =
+    r#"{ name = 'review', run = 'false', when = "goal != 'quick'", on = { fail = 'fail' } }"#;
+
+#[test]
+fn one_items_pass_does_not_withdraw_another_items_objection() {
+    let project = objected(
+        r#"{ name = 'review', run = '[ $GATEFOLD_ITEM = style ]', on = { fail = 'fail' }, for_each = "['style'] if goal == 'quick' else ['security', 'style']" }"#,
+    );
+    project
+        .gatefold("continue r quick")
+        .exits(0)
+        .says("review[security] of an earlier run");
+    assert_eq!(project.shell("git branch --list b"), "");
+}
+
+#[test]
+fn skipping_a_phase_that_has_objected_to_these_files_does_not_release_them() {
+    let project = objected(&format!(
+        r#"{SKIPPABLE}, {{ name = 'publish', run = 'echo yes >"$NOTES/released"', requires = ['review?'], once = true }}"#
+    ));
+    project.gatefold("continue r quick").exits(3);
+    assert_eq!(project.note("released"), "");
+}
+
+#[test]
+fn an_objection_to_committed_files_stands_in_a_follow_up() {
+    let project = objected(&format!(
+        "{{ name = 'test', run = 'true', commit = true }}, {SKIPPABLE}"
+    ));
+    project.gatefold("verify --commit b").exits(1);
+    project.gatefold("continue r quick").exits(0);
+    project.gatefold("verify --commit b").exits(1);
+}
+
+#[test]
+fn the_proof_names_an_earlier_objection_whose_phase_has_not_judged_again() {
+    let project = objected(&format!("{{ name = 'test', run = 'true' }}, {SKIPPABLE}"));
+    project.gatefold("continue r quick --id=edits").exits(0);
+    project
+        .gatefold("verify --commit b")
+        .exits(0)
+        .says("review objected to other files in an earlier run");
+}

@@ -187,11 +187,14 @@ impl Committer<'_> {
         baseline: &Baseline,
     ) -> Result<std::result::Result<String, Vec<PathBuf>>> {
         let without_run = self.snapshots.without_run(baseline)?.tree;
+        let set_up = self.snapshots.made_by_set_up();
         let uncommitted = |tree: &str| -> Result<Vec<PathBuf>> {
             let changes = self.snapshots.changes(tree, &without_run, &[])?.into_iter();
-            // As an ignored file would be, a credential is never expected in a commit.
+            // Like ignored files, credentials and the set-up's files are never expected in a commit.
+            let is_expected =
+                |path: &PathBuf| !has_credential_name(path) && !set_up.contains(&*path.to_string_lossy());
             Ok(changes
-                .filter(|(path, change)| change.old.is_some() || !has_credential_name(path))
+                .filter(|(path, change)| change.old.is_some() || is_expected(path))
                 .map(|(path, _)| path)
                 .collect())
         };

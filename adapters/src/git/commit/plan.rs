@@ -163,24 +163,15 @@ impl Committer<'_> {
 
     /// The files that a check has made, and that nothing but a check has written last.
     fn outputs_among(&self, edits: &[Edit], commands: &[(String, String)]) -> Result<BTreeSet<PathBuf>> {
-        let mut made = BTreeSet::new();
-        let mut outputs = BTreeSet::new();
-        for (before, after) in commands {
-            [before, after]
-                .into_iter()
-                .try_for_each(|tree| self.snapshots.check_tree(tree))?;
-            let changes = self.snapshots.changes(before, after, &[])?;
-            made.extend(
-                changes
-                    .iter()
-                    .filter(|(_, change)| change.old.is_none())
-                    .map(|(path, _)| path.clone()),
-            );
-            let is_output = |(path, entry): &&Edit| {
-                made.contains(path) && changes.get(path).is_some_and(|change| change.new == *entry)
-            };
-            outputs.extend(edits.iter().filter(is_output).map(|(path, _)| path.clone()));
-        }
-        Ok(outputs)
+        let outputs = self.snapshots.outputs(commands)?;
+        let is_output = |(path, entry): &&Edit| {
+            let blobs = outputs.get(path).zip(entry.as_ref());
+            blobs.is_some_and(|(blobs, entry)| blobs.contains(&entry.id))
+        };
+        Ok(edits
+            .iter()
+            .filter(is_output)
+            .map(|(path, _)| path.clone())
+            .collect())
     }
 }

@@ -85,7 +85,7 @@ pub struct Inheritance {
 /// A verdict of an earlier run that stands against its change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EarlierObjection {
-    /// The path of the phase that gave it.
+    /// The phase or the item that gave it, as [`Address::label_across_runs`] has it.
     pub phase: String,
     /// The snapshot that it judged, and those that differ from that by no agent's work.
     pub trees: BTreeSet<String>,

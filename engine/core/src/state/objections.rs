@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::mode::Requirement;
 use crate::{Activity, Address, Cause, Outcome, Progress, Scope, State, Tree, outcome};
 
 impl Outcome {
@@ -89,6 +90,27 @@ impl State {
         matches!(tree, Tree::Git(tree) if inherited.any(|objection| objection.trees.contains(tree)))
     }
 
+    /// Whether the phase that is `needed` in `scope`, or anything inside it, objected to these files in an earlier run.
+    pub(crate) fn has_inherited_objection_of(
+        &self,
+        scope: &Address,
+        needed: &Requirement,
+        tree: &Tree,
+    ) -> bool {
+        let Tree::Git(tree) = tree else { return false };
+        let inherited = self.delivery.inherited_objections.iter();
+        inherited
+            .filter(|objection| objection.trees.contains(tree))
+            .any(|objection| {
+                let mut label = format!("{}/{}", scope.label_across_runs(), needed.entry);
+                if needed.phase != needed.entry {
+                    label = format!("{label}/{}", needed.phase);
+                }
+                let inner = objection.phase.strip_prefix(label.trim_start_matches('/'));
+                inner.is_some_and(|inner| inner.is_empty() || inner.starts_with(['/', '[']))
+            })
+    }
+
     /// A phase withdraws the objection that it made in an earlier run by passing those very files.
     pub(super) fn withdraw_inherited_objection(&mut self, at: &Address, outcome: &Outcome) {
         if outcome.passed
@@ -96,10 +118,10 @@ impl State {
             && let Some(judged @ Tree::Git(tree)) = &outcome.tree
             && self.has_inherited_objection(judged)
         {
-            let path = at.path();
+            let label = at.label_across_runs();
             Arc::make_mut(&mut self.delivery)
                 .inherited_objections
-                .retain(|objection| objection.phase != path || !objection.trees.contains(tree));
+                .retain(|objection| objection.phase != label || !objection.trees.contains(tree));
         }
     }
 

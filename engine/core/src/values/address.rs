@@ -222,9 +222,18 @@ impl Address {
 
     /// The path with its items, such as `outer[key]/inner`.
     pub fn label(&self) -> String {
+        self.label_with(true)
+    }
+
+    /// The label without the names of tasks, which a lead chooses anew in each run.
+    pub fn label_across_runs(&self) -> String {
+        self.label_with(false)
+    }
+
+    fn label_with(&self, names_tasks: bool) -> String {
         let step = |step: &Step| match &step.part {
             Some(PartOf::Item(key)) => format!("[{key}]"),
-            Some(PartOf::Task(key)) => format!("/{}[{key}]", step.phase),
+            Some(PartOf::Task(key)) if names_tasks => format!("/{}[{key}]", step.phase),
             _ => format!("/{}", step.phase),
         };
         self.steps()

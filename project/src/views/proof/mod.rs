@@ -52,6 +52,8 @@ struct RunProof {
     evidence: Vec<Evidence>,
     /// The last verdicts of the phases that judged only earlier files.
     earlier: Vec<Evidence>,
+    /// The phases that objected in a run that it follows up on, and that have given no verdict in this one.
+    unanswered: BTreeSet<String>,
     /// The files that the gates saw otherwise than the commit has them.
     left_out: Vec<String>,
     /// The checks have passed on what a fresh clone would have.
@@ -348,6 +350,7 @@ impl Prover<'_> {
                 .into_iter()
                 .map(Evidence::of)
                 .collect(),
+            unanswered: record.unanswered_objections(),
             evidence: evidence.into_iter().map(Evidence::of).collect(),
             left_out,
             checked_alone: commit.is_some() || (passed_alone == Some(true) && delivery.branch.is_some()),

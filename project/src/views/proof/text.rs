@@ -45,6 +45,12 @@ impl Proof {
                     truncate(phase, 100)
                 );
             }
+            for phase in &run.unanswered {
+                text += &format!(
+                    "\n  earlier    {} objected to other files in an earlier run, and has not judged these",
+                    truncate(phase, 100)
+                );
+            }
             if !run.checked_alone {
                 text +=
                     "\n  checked    beside the ignored files of the run's checkout, and not in a fresh clone";

@@ -355,7 +355,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
             WaitKind::Signal => ("waits for a signal".into(), &["signal RUN NAME JSON"]),
             WaitKind::Child => (format!("waits for the run {child}"), &["status CHILD"]),
             WaitKind::Commit if run.state.delivery.branch.is_some() => {
-                ("passed, but could not be committed".into(), &[retry, "cancel RUN"])
+                ("has ended, but the files could not be committed".into(), &[retry, "cancel RUN"])
             }
             WaitKind::Commit => ("passed, but could not be committed".into(), &[retry, settle]),
             _ if latest.is_some_and(|outcome| outcome.cause == Cause::Template) => (

@@ -283,7 +283,13 @@ impl<'a> VisitContext<'a> {
         if self.is_own_work(tree) {
             return None;
         }
-        self.scope.unmet(required, tree)
+        // A phase can be met by a skip, which does not answer what it said in an earlier run.
+        let objects = |needed: &&Requirement| {
+            self.state
+                .has_inherited_objection_of(&self.at.scope(), needed, tree)
+        };
+        let objecting = || Some((required.iter().find(objects)?, Staleness::NotPassed));
+        self.scope.unmet(required, tree).or_else(objecting)
     }
 
     pub(crate) fn is_own_work(&self, tree: &Tree) -> bool {
