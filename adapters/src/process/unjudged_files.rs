@@ -1,4 +1,5 @@
-//! A verdict covers only the tree. So a release command waits for a person if it could ship an agent's ignored files.
+//! A release command waits for a person if it could ship an agent's ignored files, which no verdict covers, or files that
+//! an earlier run has objected to.
 
 use std::sync::PoisonError;
 
@@ -9,7 +10,7 @@ use super::ProcessExecutor;
 use crate::error::Result;
 use crate::workspace::listed;
 
-/// The note that has a hash of the files that a person was last asked about, with their times.
+/// The note that has a hash of what a person was last asked about.
 const ASKED: &str = "unjudged-files";
 
 impl ProcessExecutor {
@@ -22,18 +23,25 @@ impl ProcessExecutor {
         let mut files = workspace.ignored_files_of_agents(baseline, tree)?;
         files.sort();
         // The question names only a few. So whoever has removed some of them is asked about the rest.
-        let question = Hash::of(format!("{files:?}").as_bytes());
-        if files.is_empty() || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
+        let objecting = &call.earlier_objections;
+        let question = Hash::of(format!("{files:?} {objecting:?}").as_bytes());
+        let has_nothing_to_ask = files.is_empty() && objecting.is_empty();
+        if has_nothing_to_ask || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
             return Ok(None);
         }
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
         asking.insert(call.attempt.clone(), question);
-        let why = format!(
-            "No verdict covers these files, which git ignores and which were written while an agent was at work: {}. The command \
-             could release them. Remove them or build them again, or `retry` to go on with them as they are.",
-            listed(&Vec::from_iter(files.into_iter().map(|(path, _)| path)))
-        );
-        Ok(Some(Report::failed(Failure::Held, why)))
+        let mut why = Vec::from_iter(objecting.last().map(|phase| {
+            format!("In an earlier run, {phase} objected to these very files. `retry` releases them all the same, without a commit.")
+        }));
+        if !files.is_empty() {
+            why.push(format!(
+                "No verdict covers these files, which git ignores and which were written while an agent was at work: {}. The command \
+                 could release them. Remove them or build them again, or `retry` to go on with them as they are.",
+                listed(&Vec::from_iter(files.into_iter().map(|(path, _)| path)))
+            ));
+        }
+        Ok(Some(Report::failed(Failure::Held, why.join("\n"))))
     }
 
     /// Call only once the call's report is durable, so that a crash cannot skip the question.

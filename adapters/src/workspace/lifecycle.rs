@@ -12,7 +12,7 @@ use crate::error::{AdapterError, At, Result};
 use crate::git::Snapshots;
 use crate::layout::{WORKTREES, refuse_links, unfinished_mark};
 use crate::trash::remove_all;
-use crate::walk::{changed_at, copy_file};
+use crate::walk::changed_at;
 use crate::{Checkout, TrashFolder};
 
 impl RunWorkspace {
@@ -129,8 +129,10 @@ impl RunWorkspace {
             let has_link = refuse_links(source, &path)
                 .and(refuse_links(&target, &path))
                 .is_err();
-            if !has_link && from.is_file() && !to.exists() {
-                copy_file(&from, &to).at(&to)?;
+            if !has_link && from.is_file() && !to.is_dir() {
+                fs::create_dir_all(to.with_file_name(""))
+                    .and_then(|()| fs::copy(&from, &to))
+                    .at(&to)?;
                 times.extend(changed_at(&to));
             }
         }

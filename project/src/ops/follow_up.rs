@@ -1,5 +1,6 @@
 //! Starting a follow-up: the same mode, agents, inputs and files, with a new goal and fresh gates.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use gatefold::internal::{NewRun, Run};
@@ -7,8 +8,8 @@ use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
 use gatefold_core::{
-    Apply, Branch, EarlierObjection, EarlierRun, Fact, Inheritance, LastVerdict, Observation, RunId, Stage,
-    State, Text, Texts, Time, Tree,
+    Apply, Branch, EarlierObjection, EarlierRun, Fact, LastVerdict, Observation, RunId, Stage, State, Text,
+    Texts, Time, Tree,
 };
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
@@ -128,11 +129,16 @@ pub async fn follow_up(
         (None, None) => {
             crate::ops::start::make_workdir(project, &id, &workflow, &config, sandbox.clone(), |_| Ok(()))?
         }
-        (None, Some(_)) => {
-            let taken_over = (&mut follows, &mut new.inheritance);
-            in_copy(project, &old, earlier, &id, sandbox.clone(), taken_over)?
-        }
+        (None, Some(_)) => in_copy(project, &old, earlier, &id, sandbox.clone(), &mut follows)?,
     };
+    // A run on a branch has asked about such files itself.
+    if old.worktree && earlier.state.delivery.branch.is_none() {
+        let copied = copy_ignored_work(project, &old, earlier, &id);
+        // A file counts as an agent's by its time, so the copying counts as an agent's call.
+        new.inheritance
+            .agent_calls
+            .extend(copied.inspect_err(|_| drop(workspace_of(&id).discard_worktree()))?);
+    }
     if follows.base.is_some() {
         new.inheritance.last_verdict = earlier.state.delivery.last_verdict.clone();
         project
@@ -382,13 +388,13 @@ fn in_copy(
     earlier: &Run,
     id: &RunId,
     sandbox: Option<Sandbox>,
-    (follows, inheritance): (&mut EarlierRun, &mut Inheritance),
+    follows: &mut EarlierRun,
 ) -> Result<Checkout> {
     let RunFiles {
         checkout,
-        worktree,
         baseline,
         tree,
+        ..
     } = RunFiles::of(project, old, earlier)?;
     follows.applied = earlier.state.last_apply().cloned();
     let applied = follows
@@ -396,19 +402,36 @@ fn in_copy(
         .iter()
         .flat_map(|last| [&last.of, &last.before, &last.after]);
     let trees = Vec::from_iter([&baseline.tree, &tree].into_iter().chain(applied).cloned());
-    let workspace = project.workspace(project.checkout.clone(), id);
-    workspace.inherit_snapshots(&checkout, &trees)?;
-    follows.base = Some((baseline.tree.clone(), baseline.since));
+    project
+        .workspace(project.checkout.clone(), id)
+        .inherit_snapshots(&checkout, &trees)?;
+    follows.base = Some((baseline.tree, baseline.since));
     super::earlier_runs::note(project, earlier, id, (None, None))?;
-    let workdir = worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))?;
-    if let Some(worktree) = worktree {
-        // A file counts as an agent's by its time, so the copying counts as an agent's call.
-        let copied = workspace.copy_ignored_work(&worktree, &baseline, &tree);
-        inheritance
-            .agent_calls
-            .extend(copied.inspect_err(|_| drop(workspace.discard_worktree()))?);
-    }
-    Ok(workdir)
+    worktree::make(project, id, worktree::Files::Recorded(&tree), sandbox, |_| Ok(()))
+}
+
+/// Returns when the copies were made.
+fn copy_ignored_work(
+    project: &Project,
+    old: &RunConfig,
+    earlier: &Run,
+    id: &RunId,
+) -> Result<Option<RangeInclusive<Time>>> {
+    let files = earlier
+        .state
+        .baseline()
+        .map(|_| RunFiles::of(project, old, earlier));
+    let Some(RunFiles {
+        worktree: Some(worktree),
+        baseline,
+        tree,
+        ..
+    }) = files.transpose()?
+    else {
+        return Ok(None);
+    };
+    let workspace = project.workspace(project.checkout.clone(), id);
+    Ok(workspace.copy_ignored_work(&worktree, &baseline, &tree)?)
 }
 
 /// What agents are told: the earlier goal, the plan, the last reviews and the last report.

@@ -322,6 +322,10 @@ fn a_worktrees_copy_has_the_ignored_files_that_an_agent_wrote() {
     project.with_goal("true", "continue r again --id=more").exits(0);
     assert_eq!(project.read(".gatefold/worktrees/more/gen/helper.py"), "own\n");
     project.gatefold("apply more").exits(0).says("gen/helper.py");
+    project
+        .gatefold("continue r again --branch=b")
+        .exits(3)
+        .says("an agent wrote gen/helper.py");
 }
 
 /// The run `r` fails on the objection of `review`, which the goal `quick` leaves out. Only `r` has a builder that edits.
@@ -359,6 +363,39 @@ fn skipping_a_phase_that_has_objected_to_these_files_does_not_release_them() {
     ));
     project.gatefold("continue r quick").exits(3);
     assert_eq!(project.note("released"), "");
+}
+
+#[test]
+fn a_release_waits_on_files_that_a_phase_which_it_does_not_require_has_objected_to() {
+    let project = objected(&format!(
+        r#"{{ name = 'test', run = 'true' }}, {SKIPPABLE},
+        {{ name = 'publish', run = 'echo yes >"$NOTES/released"', requires = ['test'], once = true }}"#
+    ));
+    project
+        .gatefold("continue r quick --id=more")
+        .exits(3)
+        .says("review objected to these very files");
+    assert_eq!(project.note("released"), "");
+    project.gatefold("retry more").exits(0);
+    project.gatefold("resume more").exits(0);
+    assert_eq!(project.note("released"), "yes\n");
+}
+
+#[test]
+fn a_committed_file_is_no_output_even_with_the_bytes_that_a_check_once_gave_it() {
+    let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+    let mode = project.mode(
+        "{ name = 'build', agent = 'worker', prompt = 'p' }, { name = 'test', run = '[ -e lock ] || echo b >lock' },
+        { name = 'last', run = 'true', requires = ['test'] }",
+    );
+    project
+        .with_goal("touch app", &format!("run {mode} g --id=r --worktree"))
+        .exits(0);
+    project
+        .with_goal("echo c >lock", "continue r g --id=second --branch=b")
+        .exits(0);
+    project.with_goal("echo b >lock", "continue second g").exits(0);
+    assert_eq!(project.shell("git show b:lock"), "b\n");
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Committer<'_> {
             None => self.snapshots.empty_tree()?,
         };
         let (mut edits, withheld) = self.own_edits(baseline, parent, &parent_tree, snapshot)?;
-        let outputs = self.outputs_among(&edits, &baseline.outputs)?;
+        let outputs = self.outputs_among(&edits, &baseline.outputs, &parent_tree)?;
         edits.retain(|(path, _)| !outputs.contains(path));
         let tree = self.snapshots.edit(&parent_tree, &edits)?;
         Ok(Planned {
@@ -161,17 +161,22 @@ impl Committer<'_> {
         Ok(own.map(|(path, change)| (path, change.old)).collect())
     }
 
-    /// The files that a check has made, and that nothing but a check has written last.
-    fn outputs_among(&self, edits: &[Edit], commands: &[(String, String)]) -> Result<BTreeSet<PathBuf>> {
+    /// The new files that a check has made, and that nothing but a check has written last.
+    fn outputs_among(
+        &self,
+        edits: &[Edit],
+        commands: &[(String, String)],
+        parent_tree: &str,
+    ) -> Result<BTreeSet<PathBuf>> {
         let outputs = self.snapshots.outputs(commands)?;
         let is_output = |(path, entry): &&Edit| {
             let blobs = outputs.get(path).zip(entry.as_ref());
             blobs.is_some_and(|(blobs, entry)| blobs.contains(&entry.id))
         };
-        Ok(edits
-            .iter()
-            .filter(is_output)
-            .map(|(path, _)| path.clone())
-            .collect())
+        let mut paths = BTreeSet::from_iter(edits.iter().filter(is_output).map(|(path, _)| path.clone()));
+        if !paths.is_empty() {
+            paths = &paths - &self.snapshots.files_of(parent_tree)?;
+        }
+        Ok(paths)
     }
 }

@@ -85,9 +85,17 @@ impl State {
         });
     }
 
+    /// The phases whose objections in earlier runs stand against these files.
+    #[doc(hidden)]
+    pub fn inherited_objections_to<'s>(&'s self, tree: &'s Tree) -> impl Iterator<Item = &'s str> {
+        let inherited = self.delivery.inherited_objections.iter();
+        inherited
+            .filter(move |objection| matches!(tree, Tree::Git(tree) if objection.trees.contains(tree)))
+            .map(|objection| objection.phase.as_str())
+    }
+
     pub(super) fn has_inherited_objection(&self, tree: &Tree) -> bool {
-        let mut inherited = self.delivery.inherited_objections.iter();
-        matches!(tree, Tree::Git(tree) if inherited.any(|objection| objection.trees.contains(tree)))
+        self.inherited_objections_to(tree).next().is_some()
     }
 
     /// Whether the phase that is `needed` in `scope`, or anything inside it, objected to these files in an earlier run.
@@ -97,18 +105,14 @@ impl State {
         needed: &Requirement,
         tree: &Tree,
     ) -> bool {
-        let Tree::Git(tree) = tree else { return false };
-        let inherited = self.delivery.inherited_objections.iter();
-        inherited
-            .filter(|objection| objection.trees.contains(tree))
-            .any(|objection| {
-                let mut label = format!("{}/{}", scope.label_across_runs(), needed.entry);
-                if needed.phase != needed.entry {
-                    label = format!("{label}/{}", needed.phase);
-                }
-                let inner = objection.phase.strip_prefix(label.trim_start_matches('/'));
-                inner.is_some_and(|inner| inner.is_empty() || inner.starts_with(['/', '[']))
-            })
+        self.inherited_objections_to(tree).any(|phase| {
+            let mut label = format!("{}/{}", scope.label_across_runs(), needed.entry);
+            if needed.phase != needed.entry {
+                label = format!("{label}/{}", needed.phase);
+            }
+            let inner = phase.strip_prefix(label.trim_start_matches('/'));
+            inner.is_some_and(|inner| inner.is_empty() || inner.starts_with(['/', '[']))
+        })
     }
 
     /// A phase withdraws the objection that it made in an earlier run by passing those very files.

@@ -104,6 +104,9 @@ pub struct Call {
     /// A `once` command that waits for verdicts on the files.
     #[doc(hidden)]
     pub is_release: bool,
+    /// The phases that objected to its files in a run that this one follows, and have not passed them since.
+    #[doc(hidden)]
+    pub earlier_objections: Vec<String>,
     /// The goal of the enclosing mode.
     #[doc(hidden)]
     pub goal: Option<Text>,
