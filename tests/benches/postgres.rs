@@ -23,6 +23,7 @@ const CASES: [(usize, u16, u32); 5] = [
 ];
 
 /// Prints the seconds that its runs took, and its peak memory in KiB.
+#[tokio::main(flavor = "current_thread")]
 async fn work(url: &str, runs: u16, steps: u32) {
     let worker = Worker::with_capacity(Engine::open(url).await.unwrap(), runs + 1);
     let function = async |context: Context, steps: u32| {
@@ -106,11 +107,7 @@ fn compare_with_dbos(server: &Server) {
     }
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    if let [_, url, runs, steps] = &std::env::args().collect::<Vec<_>>()[..] {
-        return work(url, runs.parse().unwrap(), steps.parse().unwrap()).await;
-    }
+fn compare() {
     let server = Server::start();
     server.sql("CREATE TABLE floor (id bigserial PRIMARY KEY, text text)");
     let repeat = |_| {
@@ -140,4 +137,11 @@ async fn main() {
         ))
     );
     compare_with_dbos(&server);
+}
+
+fn main() {
+    match &Vec::from_iter(std::env::args())[..] {
+        [_, url, runs, steps] => work(url, runs.parse().unwrap(), steps.parse().unwrap()),
+        _ => measure::offline(&["dbos"], compare),
+    }
 }

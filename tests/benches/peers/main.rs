@@ -5,13 +5,10 @@
 
 #![allow(clippy::print_stdout)]
 
-use gatefold_test_support::measure;
 mod contender;
 
-use std::process::Command;
-
 use contender::{Contender, contenders};
-use gatefold_test_support::measure::{median, scratch};
+use gatefold_test_support::measure::{self, median, scratch};
 
 const REPEATS: usize = 5;
 const NEVER: u32 = u32::MAX;
@@ -91,27 +88,5 @@ fn compare() {
 }
 
 fn main() {
-    match &Vec::from_iter(std::env::args().skip(1))[..] {
-        [word] if word == "offline" => compare(),
-        // Restate looks for a newer version of itself, so all of it happens where there is only loopback.
-        _ => {
-            // Their packages are fetched while there is still a network.
-            _ = ["gatefold", "durare"].map(measure::rust_peer);
-            let mut offline = Command::new("unshare");
-            offline.args([
-                "--map-root-user",
-                "--net",
-                "sh",
-                "-c",
-                "ip link set lo up && exec \"$0\" offline",
-            ]);
-            assert!(
-                offline
-                    .arg(std::env::current_exe().unwrap())
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-        }
-    }
+    measure::offline(&["gatefold", "durare"], compare);
 }

@@ -123,3 +123,21 @@ pub fn rust_peer(name: &str) -> PathBuf {
     );
     target.join(format!("release/bench-{name}"))
 }
+
+/// Runs the benchmark in a new process that has only loopback, since a peer may call its makers.
+pub fn offline(rust_peers: &[&str], benchmark: fn()) {
+    if std::env::args().nth(1).as_deref() == Some("offline") {
+        return benchmark();
+    }
+    // Their packages are fetched while there is still a network.
+    for name in rust_peers {
+        rust_peer(name);
+    }
+    // Only root can start loopback, and PostgreSQL refuses to run as root.
+    let script = "ip link set lo up && exec unshare --map-user=1000 --map-group=1000 \"$0\" offline";
+    let status = Command::new("unshare")
+        .args(["--map-root-user", "--net", "sh", "-c", script])
+        .arg(std::env::current_exe().unwrap())
+        .status();
+    assert!(status.unwrap().success());
+}
