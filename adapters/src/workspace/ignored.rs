@@ -23,7 +23,7 @@ use crate::walk::{changed_at, copy_file, is_build_output, is_same_file};
 pub(super) const IGNORED: &str = "ignored";
 /// These are in that folder. `CALLS` has an empty file for each call that may be writing.
 const KEPT: &str = "kept";
-const OUTPUT: &str = "output";
+pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
 const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";

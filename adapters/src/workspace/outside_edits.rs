@@ -7,7 +7,7 @@ use gatefold::Report;
 use gatefold_core::Time;
 
 use super::RunWorkspace;
-use super::ignored::IGNORED;
+use super::ignored::{IGNORED, OUTPUT};
 use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
@@ -27,6 +27,7 @@ impl RunWorkspace {
                 .map(Into::into)
                 .collect(),
             is_required,
+            kept_output: self.snapshots.join(IGNORED).join(OUTPUT).into(),
         })
     }
 

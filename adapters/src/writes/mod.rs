@@ -3,6 +3,8 @@
 //! A file does not say who wrote it. So the sandbox stops each system call that could change a file, until the supervisor has
 //! noted its path in the call's [`WriteLog`]. Any change that the log does not explain is an outside edit.
 
+#[cfg(target_os = "linux")]
+mod copy_on_write;
 mod log;
 #[cfg(target_os = "linux")]
 mod recorder;

@@ -11,6 +11,7 @@ use rustix::fs::inotify::{self, CreateFlags};
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
+use super::copy_on_write::copy_if_linked;
 use super::recorder::{Recorder, SETTLING};
 use super::system_calls::{Intent, intent_of, link_to};
 use crate::spool::Tracing;
@@ -34,6 +35,7 @@ impl Tracer {
         let checkout = Checkout {
             first_path: fs::read_link(link_to(&checkout))?,
             folder: checkout,
+            kept_output: tracing.kept_output.clone().into(),
         };
         // Without it, each write is taken to end a moment later.
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
@@ -96,6 +98,13 @@ impl Tracer {
         thread::scope(|scope| {
             scope.spawn(|| {
                 for (stopped, intent) in received {
+                    // The write must fail if it would destroy the only version of a file.
+                    if let Err(error) =
+                        copy_if_linked(&intent, &link_to(&checkout.folder), &checkout.kept_output)
+                    {
+                        respond(stopped.id, Some(error.raw_os_error().unwrap_or(libc::EIO)));
+                        continue;
+                    }
                     self.record(|recorder| recorder.expect(stopped.pid, intent));
                     respond(stopped.id, None);
                 }
@@ -129,6 +138,7 @@ struct Checkout {
     folder: File,
     /// If the checkout is renamed, the call may still see it here.
     first_path: PathBuf,
+    kept_output: PathBuf,
 }
 
 impl Checkout {

@@ -197,6 +197,20 @@ fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not(
 
 #[test]
 #[ignore = "needs namespaces"]
+fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() {
+    let project = project_with("turn; echo made >build/large");
+    project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
+    project.shell("truncate -s 1025M build/large build/untouched");
+    project.play(BUILD, &[":"]).exits(0);
+    assert_eq!(
+        project
+            .shell("cat build/large; cd .gatefold/trash/*/output/build; ls; head -c 5 large; wc -c <large"),
+        "made\nlarge\nmine\n1074790400\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_change_of_mode_belongs_to_whoever_made_it() {
     let project = project_with("echo new >>a; turn; chmod +x b");
     project.play(BUILD, &["chmod +x a; echo mine >>b"]).exits(0);
