@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    entries_below, files_below, has_manifest, has_packages, is_compiled, is_hidden, is_named_like_output,
-    is_only_for_tools,
+    entries_below, files_below, has_manifest, has_packages, is_build_output, is_compiled, is_hidden,
+    is_named_like_output, is_only_for_tools,
 };
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
@@ -185,7 +185,8 @@ impl Snapshots {
         files_below(&self.root, enters).filter(|file| !tree.files.contains(file.as_os_str()))
     }
 
-    /// Each outermost path that `tree` lacks, with up to `most` of its files. What only tools write is left out too.
+    /// Each outermost path that `tree` lacks, with up to `most` of its files, or all those of build output.
+    /// What only tools write is left out too.
     pub(crate) fn groups_outside(
         &self,
         tree: &TreePaths,
@@ -213,6 +214,7 @@ impl Snapshots {
             }
             let inside = entries_below(&self.root, top.clone(), |folder| !self.is_left_out(folder));
             let files = inside.filter(|(path, is_folder)| !is_folder && !is_compiled(path));
+            let most = if is_build_output(&top) { usize::MAX } else { most };
             Some((top, files.map(|(path, _)| path).take(most).collect()))
         };
         outermost.into_iter().filter_map(group).collect()

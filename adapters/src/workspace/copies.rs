@@ -49,12 +49,13 @@ impl<'r> Copies<'r> {
         })
     }
 
-    /// Copies the smallest groups and files first. Returns the files that have no copy, or their group if they are many.
-    pub(super) fn add(mut self, mut groups: Vec<Group>) -> Vec<PathBuf> {
+    /// Copies the smallest groups and files first, and links the rest, up to `most_kept` in all.
+    /// Returns the files that have no copy, or their group if they are many.
+    pub(super) fn add(mut self, mut groups: Vec<Group>, most_kept: usize) -> Vec<PathBuf> {
         groups.sort_by_key(|(_, files)| files.len());
         let (mut files, mut uncopied, mut count) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), 0);
         for (top, paths) in &groups {
-            let most_links = (2 * MOST_FILES).saturating_sub(count);
+            let most_links = most_kept.saturating_sub(count);
             count += paths.len();
             let fits = count <= MOST_FILES;
             if !fits {

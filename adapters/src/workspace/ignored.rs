@@ -87,7 +87,7 @@ impl RunWorkspace {
                 .into_iter()
                 .map(|file| (file.clone(), vec![file])),
         );
-        let uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups);
+        let uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups, 2 * MOST_FILES);
         // Otherwise each of the run's own builds would go to the trash.
         let written = self.snapshots()?.written_files();
         let is_saved = |file: &PathBuf| {
@@ -104,7 +104,8 @@ impl RunWorkspace {
         output
             .iter_mut()
             .for_each(|(_, files)| files.retain(|file| is_saved(file) || is_older(file)));
-        Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add(output);
+        // The sandbox cannot keep these read-only, so each needs at least a link.
+        Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add(output, usize::MAX);
         Ok(uncopied)
     }
 

@@ -211,6 +211,18 @@ fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() 
 
 #[test]
 #[ignore = "needs namespaces"]
+fn build_output_of_any_number_of_files_goes_to_the_trash() {
+    let project = project_with("turn; rm -r build");
+    project.shell("echo build >>.git/info/exclude; mkdir build; cd build; seq 40001 | xargs touch");
+    project.play(BUILD, &[":"]).exits(0);
+    assert_eq!(
+        project.shell("ls .gatefold/trash/*/output/build | wc -l"),
+        "40001\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_change_of_mode_belongs_to_whoever_made_it() {
     let project = project_with("echo new >>a; turn; chmod +x b");
     project.play(BUILD, &["chmod +x a; echo mine >>b"]).exits(0);
