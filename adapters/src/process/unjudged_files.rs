@@ -23,16 +23,18 @@ impl ProcessExecutor {
         let mut files = workspace.ignored_files_of_agents(baseline, tree)?;
         files.sort();
         // The question names only a few. So whoever has removed some of them is asked about the rest.
-        let objecting = &call.earlier_objections;
+        let objecting = workspace.objection_to(&call.earlier_objections, baseline, tree)?;
         let question = Hash::of(format!("{files:?} {objecting:?}").as_bytes());
-        let has_nothing_to_ask = files.is_empty() && objecting.is_empty();
+        let has_nothing_to_ask = files.is_empty() && objecting.is_none();
         if has_nothing_to_ask || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
             return Ok(None);
         }
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
         asking.insert(call.attempt.clone(), question);
-        let mut why = Vec::from_iter(objecting.last().map(|phase| {
-            format!("In an earlier run, {phase} objected to these very files. `retry` releases them all the same, without a commit.")
+        let mut why = Vec::from_iter(objecting.map(|phase| {
+            format!(
+                "In an earlier run, {phase} objected to these very files. `retry` releases them all the same."
+            )
         }));
         if !files.is_empty() {
             why.push(format!(

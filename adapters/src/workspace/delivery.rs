@@ -55,6 +55,21 @@ impl RunWorkspace {
         self.with_committer(|committer| committer.ask_about_copies_between([from, to], key))
     }
 
+    /// The phase that has rejected this snapshot, or one that would give the same commit.
+    pub(crate) fn objection_to<'r>(
+        &self,
+        rejected: &'r [(String, String)],
+        baseline: &Baseline,
+        tree: &str,
+    ) -> Result<Option<&'r str>> {
+        if rejected.is_empty() {
+            return Ok(None);
+        }
+        self.with_committer(|committer| {
+            Ok(committer.objection_to_snapshot(rejected, &self.baseline(baseline), tree))
+        })
+    }
+
     /// Whether the run has made a commit of this snapshot on HEAD.
     pub fn has_committed(&self, tree: &str) -> Result<bool> {
         self.with_committer(|committer| Ok(committer.earlier_commit(tree).is_some()))

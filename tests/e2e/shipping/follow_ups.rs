@@ -382,6 +382,39 @@ fn a_release_waits_on_files_that_a_phase_which_it_does_not_require_has_objected_
 }
 
 #[test]
+fn a_file_that_stays_out_of_the_commit_does_not_answer_an_earlier_runs_objection() {
+    let publish =
+        r#"{ name = 'publish', run = 'echo yes >"$NOTES/released"', requires = ['test'], once = true }"#;
+    for (commit, place, by_agent, by_user) in [
+        (true, "", ":", "echo more >>mine"),
+        (false, "", ":", "echo more >>mine"),
+        (
+            false,
+            "--branch=b",
+            "echo KEY=madeup0123456789 >.env.production",
+            ":",
+        ),
+    ] {
+        let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+        let mode = project.mode(&format!(
+            "{{ name = 'build', agent = 'worker', prompt = 'p' }}, {SKIPPABLE},
+            {{ name = 'test', run = 'true', commit = {commit} }}, {publish}"
+        ));
+        project.write("mine", "mine\n");
+        project
+            .with_goal("touch bad", format!("run {mode} g --id=r {place}").trim())
+            .exits(1);
+        project.shell(by_user);
+        project
+            .with_goal(by_agent, "continue r quick --id=more")
+            .exits(3)
+            .says("review objected to");
+        assert_eq!(project.note("released"), "");
+        assert_eq!(project.shell("git log --all --oneline -- bad"), "");
+    }
+}
+
+#[test]
 fn a_committed_file_is_no_output_even_with_the_bytes_that_a_check_once_gave_it() {
     let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
     let mode = project.mode(

@@ -113,6 +113,7 @@ impl Committer<'_> {
         {
             return Ok(Commit { id, left_out });
         }
+        self.ask_about_earlier_objection(request, baseline, head.as_deref(), &new_tree)?;
         self.ask_about_branch(&request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();

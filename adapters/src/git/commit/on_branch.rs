@@ -117,7 +117,6 @@ impl Committer<'_> {
         ))
     }
 
-    /// A file that stays out of the commit, such as `.env`, answers no objection to the others.
     fn refuse_rejected(
         &self,
         request: &BranchRequest,
@@ -125,13 +124,8 @@ impl Committer<'_> {
         parent: &str,
         tree: &str,
     ) -> Result<()> {
-        // Files that cannot be committed, as when they have a secret, are other files.
-        let is_same = |snapshot: &str| {
-            self.plan(baseline, Some(parent), snapshot)
-                .is_ok_and(|planned| planned.tree == tree)
-        };
-        match request.rejected.iter().find(|(_, snapshot)| is_same(snapshot)) {
-            Some((phase, _)) => Err(crate::AdapterError::CannotCommit(format!(
+        match self.objection_to_commit(&request.rejected, baseline, Some(parent), tree) {
+            Some(phase) => Err(crate::AdapterError::CannotCommit(format!(
                 "the commit would have just the files that {phase} objects to, since all later changes stay out of it; end the run and `continue` it"
             ))),
             None => Ok(()),

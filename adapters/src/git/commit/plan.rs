@@ -61,6 +61,39 @@ impl Committer<'_> {
         })
     }
 
+    /// The phase whose `rejected` snapshot would give a commit of the same `tree`. So a file that stays out of the commit,
+    /// such as `.env`, answers no objection to the others.
+    pub(super) fn objection_to_commit<'r>(
+        &self,
+        rejected: &'r [(String, String)],
+        baseline: &Baseline,
+        parent: Option<&str>,
+        tree: &str,
+    ) -> Option<&'r str> {
+        // Files that cannot be committed, as when they have a secret, are other files.
+        let is_same = |snapshot: &str| {
+            self.plan(baseline, parent, snapshot)
+                .is_ok_and(|planned| planned.tree == tree)
+        };
+        let (phase, _) = rejected.iter().find(|(_, snapshot)| is_same(snapshot))?;
+        Some(phase)
+    }
+
+    /// The phase that has rejected this snapshot, or one that differs only in files that no commit would have.
+    pub(crate) fn objection_to_snapshot<'r>(
+        &self,
+        rejected: &'r [(String, String)],
+        baseline: &Baseline,
+        snapshot: &str,
+    ) -> Option<&'r str> {
+        if let Some((phase, _)) = rejected.iter().find(|(_, other)| other == snapshot) {
+            return Some(phase);
+        }
+        let head = self.repository.head();
+        let planned = self.plan(baseline, head.as_deref(), snapshot).ok()?;
+        self.objection_to_commit(rejected, baseline, head.as_deref(), &planned.tree)
+    }
+
     /// `key` is the same for each try, until a person has seen the result.
     pub(crate) fn candidate(
         &self,

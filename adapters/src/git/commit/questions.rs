@@ -1,5 +1,6 @@
 //! What only the user can decide about a commit. Each question holds the commit once, and `retry` is the answer.
 
+use gatefold::internal::CommitRequest;
 use gatefold_core::Baseline;
 
 use super::Committer;
@@ -21,6 +22,20 @@ impl Committer<'_> {
             Err(AdapterError::CannotCommit(question))
         } else {
             Ok(())
+        }
+    }
+
+    /// The phase may have passed these files since, beside others that stay out of the commit. So this is no refusal.
+    pub(super) fn ask_about_earlier_objection(
+        &self,
+        request: &CommitRequest,
+        baseline: &Baseline,
+        head: Option<&str>,
+        tree: &str,
+    ) -> Result<()> {
+        match self.objection_to_commit(&request.earlier_objections, baseline, head, tree) {
+            Some(phase) => self.ask(&request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it; `retry` commits them all the same")),
+            None => Ok(()),
         }
     }
 

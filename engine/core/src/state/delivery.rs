@@ -148,13 +148,18 @@ impl State {
                 _ => None,
             })
         });
-        let inherited = self.delivery.inherited_objections.iter();
-        let inherited = inherited.flat_map(|EarlierObjection { phase, trees }| {
-            trees
-                .iter()
-                .map(move |tree| (format!("{phase} of an earlier run"), tree.clone()))
-        });
+        let inherited = self.earlier_rejected_trees().into_iter();
+        let inherited = inherited.map(|(phase, tree)| (format!("{phase} of an earlier run"), tree));
         Vec::from_iter(BTreeSet::from_iter(rejected.chain(inherited)))
+    }
+
+    /// The snapshots that an earlier run's objection stands against, each after its phase.
+    #[doc(hidden)]
+    pub fn earlier_rejected_trees(&self) -> Vec<(String, String)> {
+        let inherited = self.delivery.inherited_objections.iter();
+        Vec::from_iter(inherited.flat_map(|EarlierObjection { phase, trees }| {
+            trees.iter().map(move |tree| (phase.clone(), tree.clone()))
+        }))
     }
 
     /// Why the files that the mode has returned `done` on have not passed. None if they have.

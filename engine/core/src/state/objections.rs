@@ -86,8 +86,7 @@ impl State {
     }
 
     /// The phases whose objections in earlier runs stand against these files.
-    #[doc(hidden)]
-    pub fn inherited_objections_to<'s>(&'s self, tree: &'s Tree) -> impl Iterator<Item = &'s str> {
+    fn inherited_objections_to<'s>(&'s self, tree: &'s Tree) -> impl Iterator<Item = &'s str> {
         let inherited = self.delivery.inherited_objections.iter();
         inherited
             .filter(move |objection| matches!(tree, Tree::Git(tree) if objection.trees.contains(tree)))

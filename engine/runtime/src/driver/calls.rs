@@ -415,7 +415,7 @@ fn describe(
         is_concurrent: state.has_concurrent_parts(&attempt.at),
         as_user: phase.as_user || phase.once,
         is_release: gatefold_core::is_release(workflow, state, &attempt.at),
-        earlier_objections: Vec::from_iter(state.inherited_objections_to(tree).map(str::to_owned)),
+        earlier_objections: state.earlier_rejected_trees(),
         goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
         branch: state.branch_at(&attempt.at),
         inputs: inputs

@@ -92,6 +92,7 @@ impl Driver {
                     baseline,
                     message: engine.text(&run.id, message).await?.as_str().to_owned(),
                     check: run.state.delivery.check_of(&tree).cloned(),
+                    earlier_objections: run.state.earlier_rejected_trees(),
                     tree,
                 };
                 files.commit_change(&request).await

@@ -104,9 +104,9 @@ pub struct Call {
     /// A `once` command that waits for verdicts on the files.
     #[doc(hidden)]
     pub is_release: bool,
-    /// The phases that objected to its files in a run that this one follows, and have not passed them since.
+    /// The snapshots that an earlier run's objection stands against, each after its phase.
     #[doc(hidden)]
-    pub earlier_objections: Vec<String>,
+    pub earlier_objections: Vec<(String, String)>,
     /// The goal of the enclosing mode.
     #[doc(hidden)]
     pub goal: Option<Text>,

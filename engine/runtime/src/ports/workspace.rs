@@ -132,6 +132,8 @@ pub struct CommitRequest {
     pub message: String,
     /// With this, only that commit may be made, and later edits do not matter.
     pub check: Option<gatefold_core::CommitCheck>,
+    /// The snapshots that an earlier run's objection stands against, each after its phase.
+    pub earlier_objections: Vec<(String, String)>,
 }
 
 /// The worktree of a part or a task.
