@@ -124,12 +124,12 @@ pub fn rust_peer(name: &str) -> PathBuf {
     target.join(format!("release/bench-{name}"))
 }
 
-/// Runs the benchmark in a new process that has only loopback, since a peer may call its makers.
+/// Runs the benchmark in a new process that has only loopback, so that no peer can check for updates, as Restate does.
 pub fn offline(rust_peers: &[&str], benchmark: fn()) {
     if std::env::args().nth(1).as_deref() == Some("offline") {
         return benchmark();
     }
-    // Their packages are fetched while there is still a network.
+    // The peers' crates are fetched while there is still a network.
     for name in rust_peers {
         rust_peer(name);
     }
