@@ -101,7 +101,7 @@ pub(crate) struct SeenCredentials {
     pub(crate) roots: BTreeSet<PathBuf>,
     /// Git's settings files, which may have a login.
     #[serde(default)]
-    pub(crate) git_settings: Vec<PathBuf>,
+    pub(crate) git_settings: BTreeSet<PathBuf>,
     #[serde(skip)]
     pub(crate) cache: FolderCache,
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
+use crate::git::logins::{has_login, settings_files};
 
 /// Relative to the home folder. `.config` and `.cache` follow the XDG variables as well.
 const CREDENTIALS: &[&str] = &[
@@ -258,10 +259,13 @@ pub(super) fn sockets(variables: &Variables) -> Vec<PathBuf> {
 
 /// Whether a call that could use `path` would have the user's credentials, or could change what the user runs. Only
 /// the user's own settings may allow such a path.
-pub fn is_sensitive(path: &Path, is_written: bool) -> bool {
+pub fn is_sensitive(path: &Path, is_written: bool, git_folders: &[PathBuf]) -> bool {
     let variables = Variables::present();
     let resolved = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
     let path = resolved(path);
+    if has_login(&path) && settings_files(git_folders, |name| variables.path(name)).contains(&path) {
+        return true;
+    }
     let mut guarded = credentials(&variables);
     guarded.extend(sockets(&variables));
     if is_written {

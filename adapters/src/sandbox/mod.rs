@@ -96,10 +96,13 @@ pub struct Sandbox {
     pub kept_of_checkout: Vec<PathBuf>,
     /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
     pub commits_in_place: bool,
+    /// The supervisor learns of each write in the user's checkout before it happens.
+    #[serde(default)]
+    pub can_trace: bool,
 }
 
 impl Sandbox {
-    pub fn new(mechanism: Mechanism) -> Self {
+    fn new(mechanism: Mechanism) -> Self {
         Self {
             mechanism,
             allowed: Allowed::default(),
@@ -108,6 +111,7 @@ impl Sandbox {
             named_in_tmp: Vec::new(),
             kept_of_checkout: Vec::new(),
             commits_in_place: false,
+            can_trace: false,
         }
     }
 

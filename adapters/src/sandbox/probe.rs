@@ -18,16 +18,22 @@ pub struct Needs {
     pub limits_hosts: bool,
 }
 
-impl Mechanism {
+impl Sandbox {
     /// Tries each mechanism's whole set-up, since a system may allow its first steps and refuse a later one.
     pub fn find(needs: Needs) -> Result<Self> {
-        let (mechanism, can_trace) = Self::first_that_works(needs)?;
+        let (mechanism, can_trace) = Mechanism::first_that_works(needs)?;
         if needs.commits_in_place && !can_trace {
             return Err(AdapterError::CannotTrace);
         }
-        Ok(mechanism)
+        Ok(Self {
+            can_trace,
+            commits_in_place: needs.commits_in_place,
+            ..Self::new(mechanism)
+        })
     }
+}
 
+impl Mechanism {
     fn first_that_works(needs: Needs) -> Result<(Self, bool)> {
         if cfg!(target_os = "macos") {
             return match Self::Seatbelt.try_out(needs) {
@@ -50,11 +56,11 @@ impl Mechanism {
         }
     }
 
-    /// Returns whether the writes could be traced, if the run needs that.
+    /// Returns whether the writes could be traced.
     fn try_out(self, needs: Needs) -> io::Result<bool> {
         let mut request = Request::new(Sandbox::new(self), Purpose::Setup, "/usr".into());
         request.hosts = needs.limits_hosts.then(Vec::new);
-        request.is_traced = needs.commits_in_place;
+        request.is_traced = true;
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", ":"])

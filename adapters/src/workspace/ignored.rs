@@ -17,6 +17,7 @@ use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
 use crate::layout::TRASH;
+use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
 use crate::walk::{changed_at, copy_file, is_build_output, is_same_file};
 
@@ -54,26 +55,32 @@ impl RunWorkspace {
         &self,
         call: &str,
         (tree, run_began): (&str, Time),
-        is_confined: bool,
+        sandbox: Option<&Sandbox>,
     ) -> Result<Vec<PathBuf>> {
         let folder = self.snapshots.join(IGNORED);
         let (calls, list) = (folder.join(CALLS), folder.join(UNCOPIED));
         fs::create_dir_all(&calls).at(&calls)?;
         // While another call is at work, a change may be its doing, and the earlier version must stay.
         if fs::read_dir(&calls).at(&calls)?.next().is_none() {
-            let uncopied = self.refresh_kept_files(&folder, tree, run_began.into())?;
+            let uncopied = self.refresh_kept_files(&folder, tree, run_began.into(), sandbox)?;
             fs::write(&list, path_list(uncopied)).at(&list)?;
         }
         let uncopied = Vec::from_iter(fields(&fs::read(&list).unwrap_or_default()).map(path_from));
-        if is_confined && uncopied.len() > MOST_READ_ONLY {
+        if sandbox.is_some() && uncopied.len() > MOST_READ_ONLY {
             return Err(AdapterError::TooManyIgnored(uncopied.len()));
         }
         fs::write(calls.join(call), "").at(&calls)?;
         Ok(uncopied)
     }
 
-    /// Returns what could not be copied, apart from build output, which a build must be able to write.
-    fn refresh_kept_files(&self, folder: &Path, tree: &str, began: SystemTime) -> Result<Vec<PathBuf>> {
+    /// Returns what a call could destroy.
+    fn refresh_kept_files(
+        &self,
+        folder: &Path,
+        tree: &str,
+        began: SystemTime,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Vec<PathBuf>> {
         let root = self.checkout.root();
         let mut groups =
             self.snapshots()?
@@ -87,7 +94,7 @@ impl RunWorkspace {
                 .into_iter()
                 .map(|file| (file.clone(), vec![file])),
         );
-        let uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups, 2 * MOST_FILES);
+        let mut uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups);
         // Otherwise each of the run's own builds would go to the trash.
         let written = self.snapshots()?.written_files();
         let is_saved = |file: &PathBuf| {
@@ -104,8 +111,11 @@ impl RunWorkspace {
         output
             .iter_mut()
             .for_each(|(_, files)| files.retain(|file| is_saved(file) || is_older(file)));
-        // The sandbox cannot keep these read-only, so each needs at least a link.
-        Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add(output, usize::MAX);
+        // The tracer turns a link into a copy before a write. With the sandbox off, the user has chosen to go without that.
+        let links_suffice = sandbox.is_none_or(|sandbox| sandbox.can_trace);
+        uncopied.extend(
+            Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add_output(&output, links_suffice),
+        );
         Ok(uncopied)
     }
 

@@ -81,14 +81,15 @@ impl Settings {
             .chain([checkout.root().join(SETTINGS_FILE)])
             .filter(|path| path.exists())
         {
-            settings.lay_over(Document::open(&path, limits)?, &path)?;
+            let file = Document::open(&path, limits)?;
+            let written: Written = file.parse()?;
+            settings.lay_sandbox_over(&written, &file, &path, checkout)?;
+            settings.lay_over(written, file, &path)?;
         }
         Ok(settings)
     }
 
-    fn lay_over(&mut self, file: Document, path: &Path) -> Result<(), LoadError> {
-        let written: Written = file.parse()?;
-        self.lay_sandbox_over(&written, &file, path)?;
+    fn lay_over(&mut self, written: Written, file: Document, path: &Path) -> Result<(), LoadError> {
         for (name, mut agent) in written.agents {
             if let Some(earlier) = self.agents.remove(&name) {
                 fill_in(&mut agent, earlier);
@@ -145,7 +146,13 @@ impl Settings {
         Ok(())
     }
 
-    fn lay_sandbox_over(&mut self, written: &Written, file: &Document, path: &Path) -> Result<(), LoadError> {
+    fn lay_sandbox_over(
+        &mut self,
+        written: &Written,
+        file: &Document,
+        path: &Path,
+        checkout: &Checkout,
+    ) -> Result<(), LoadError> {
         let is_users = user_settings_file().is_some_and(|users| users == path);
         let only_users = |key: &[&str], what: String| {
             let help = "a project's file may come from anybody; put it in your own settings (`gatefold init --user`)";
@@ -170,7 +177,7 @@ impl Settings {
                     (Ok(inside), Some(home)) => home.join(inside),
                     _ => path.with_file_name("").join(given),
                 };
-                if !is_users && is_sensitive(&full, key == "write") {
+                if !is_users && is_sensitive(&full, key == "write", &checkout.git_folders()) {
                     return Err(only_users(
                         &["allow", key],
                         format!("let agents {key} {}", given.display()),

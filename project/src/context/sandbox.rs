@@ -33,19 +33,17 @@ impl RunConfig {
                 "run in a project's own folder, or pass --sandbox off",
             ));
         }
-        let commits_in_place = !self.worktree && workflow.commits();
-        let mechanism = Mechanism::find(Needs {
+        let mut sandbox = Sandbox::find(Needs {
             writes_in_place: !self.worktree
                 && workflow.calls().any(|phase| phase.access.writes_in_workspace()),
-            commits_in_place,
+            commits_in_place: !self.worktree && workflow.commits(),
             limits_hosts: workflow.calls().any(|phase| phase.access.hosts.is_some()),
         })?;
-        if mechanism != Mechanism::Namespaces {
+        if sandbox.mechanism != Mechanism::Namespaces {
             refuse_password_in_arguments(&project.store)?;
         }
-        let mut sandbox = Sandbox::new(mechanism);
         sandbox.allowed = config.allowed;
-        sandbox.commits_in_place = commits_in_place;
+        sandbox.check_git_logins(&checkout.git_folders())?;
         sandbox.named_in_tmp = config.named_in_tmp.into_iter().collect();
         sandbox.hidden = vec![project.store.path.clone(), checkout.default_store()];
         sandbox

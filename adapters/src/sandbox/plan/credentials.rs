@@ -2,16 +2,13 @@
 
 use std::cell::LazyCell;
 use std::path::Path;
-use std::{fs, io};
 
 use super::{Plan, Purpose, Request};
 use crate::Preset;
-use crate::git::logins::{logins_in, settings_files};
+use crate::sandbox::Mechanism;
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
 use crate::sandbox::policy::Access;
-use crate::sandbox::{Mechanism, TemporaryFolder};
-use crate::walk::read_small;
 use crate::words::has_word;
 
 /// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
@@ -82,29 +79,6 @@ impl Plan {
                     || has_word(&texts, &name)
             });
         }
-    }
-
-    /// Git needs its settings, so the call gets a copy without the logins.
-    pub(super) fn hide_git_logins(
-        &mut self,
-        request: &Request,
-        temporary: &TemporaryFolder,
-    ) -> io::Result<()> {
-        let files = settings_files(&request.git_folders, self.variables.home().as_deref());
-        for (number, file) in files.iter().enumerate() {
-            let text = read_small(file).unwrap_or_default();
-            let without_logins = |line: &str| {
-                let logins = logins_in(line).into_iter();
-                logins.fold(line.to_owned(), |line, login| line.replace(login, "hidden"))
-            };
-            let cleaned = String::from_iter(text.split_inclusive('\n').map(without_logins));
-            if cleaned != text {
-                let copy = temporary.path().join(format!("git-settings-{number}"));
-                fs::write(&copy, cleaned)?;
-                self.policy.set(file, Access::Replaced(copy));
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn hide_sockets(&mut self, request: &Request) {

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod credentials;
+mod git_logins;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -101,6 +102,8 @@ pub(super) fn plan(
     if !publishes {
         plan.isolate_system(request, words, temporary)?;
         plan.hide_checkout(request)?;
+        plan.clean_git_variables();
+        plan.replace_git_settings(request, temporary)?;
         plan.hide_credentials(request, words);
         plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {
@@ -109,9 +112,6 @@ pub(super) fn plan(
     }
     if request.sandbox.mechanism == Mechanism::Namespaces {
         plan.replace_ssh_settings(temporary)?;
-        if !publishes {
-            plan.hide_git_logins(request, temporary)?;
-        }
     }
     for name in ["TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"] {
         plan.variables.set(name, temporary.tmp());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use gatefold_adapters::sandbox::{Mechanism, Needs};
+use gatefold_adapters::sandbox::{Needs, Sandbox};
 use gatefold_project::text::shell_word;
 use gatefold_project::{Error, Result};
 use include_dir::{Dir, include_dir};
@@ -84,8 +84,8 @@ fn write_settings(folder: &Path) -> Result<()> {
         writes_in_place: true,
         ..Needs::default()
     };
-    let settings = match Mechanism::find(needs) {
-        Ok(_) => "allow.write = ['..']\n",
+    let settings = match Sandbox::find(needs).and_then(|sandbox| sandbox.check_git_logins(&[])) {
+        Ok(()) => "allow.write = ['..']\n",
         Err(_) => "sandbox = 'off'\n",
     };
     fs::create_dir(folder.join("gatefold"))?;

@@ -198,14 +198,51 @@ fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not(
 #[test]
 #[ignore = "needs namespaces"]
 fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() {
-    let project = project_with("turn; echo made >build/large");
-    project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
-    project.shell("truncate -s 1025M build/large build/untouched");
-    project.play(BUILD, &[":"]).exits(0);
-    assert_eq!(
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    for (has_tracer, store) in [(true, None), (true, Some(elsewhere.path())), (false, None)] {
+        let mut project = project_with("turn; echo made >build/large");
+        project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
+        // No link reaches another file system, and that one may be small.
+        let size = if let Some(store) = store {
+            project
+                .environment
+                .insert("GATEFOLD_STORE", store.join("store").display().to_string());
+            project.shell("cd build; seq 20000 | xargs touch");
+            5
+        } else {
+            project.shell("truncate -s 1025M build/large");
+            1025 << 20
+        };
+        if !has_tracer {
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+        }
         project
-            .shell("cat build/large; cd .gatefold/trash/*/output/build; ls; head -c 5 large; wc -c <large"),
-        "made\nlarge\nmine\n1074790400\n"
+            .play(&BUILD.replace(", commit = true", ""), &[":"])
+            .exits(0);
+        assert_eq!(
+            project.shell(
+                "cat build/large; cd .gatefold/trash/*/output/build; ls; head -c 5 large; wc -c <large"
+            ),
+            format!("made\nlarge\nmine\n{size}\n")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn build_output_that_can_be_neither_traced_nor_copied_is_read_only() {
+    let project = project_with("echo made >build/small; echo made >build/large");
+    project.shell(
+        "echo build >>.git/info/exclude; mkdir build; echo mine >build/large; truncate -s 8T build/large",
+    );
+    forbid(libc::SYS_seccomp, libc::EBUSY);
+    project
+        .play(&BUILD.replace(", commit = true", ""), &[])
+        .exits(3)
+        .says("too large to keep a copy of");
+    assert_eq!(
+        project.shell("cat build/small; head -c 5 build/large"),
+        "made\nmine\n"
     );
 }
 
