@@ -46,6 +46,13 @@ pub(super) struct MixedFile {
 }
 
 impl Snapshots {
+    pub(crate) fn uncommitted_in(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
+        Ok(self
+            .changes(&self.start()?.tree, tree, &[])?
+            .into_keys()
+            .collect())
+    }
+
     pub(super) fn without_run(&self, baseline: &Baseline) -> Result<WithoutRun> {
         self.check_tree(&baseline.tree)?;
         let mut files = WithoutRun {

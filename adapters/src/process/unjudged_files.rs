@@ -23,7 +23,14 @@ impl ProcessExecutor {
         let mut files = workspace.ignored_files_of_agents(baseline, tree)?;
         files.sort();
         // The question names only a few. So whoever has removed some of them is asked about the rest.
-        let objecting = workspace.objection_to(&call.earlier_objections, baseline, tree)?;
+        let objecting = match workspace.objection_to(&call.earlier_objections, baseline, tree)? {
+            Some(phase) => Some(format!("{phase} objected to these very files")),
+            None if call.still_objecting.is_empty() => None,
+            None => Some(format!(
+                "{} objected to a version of these files, and has not judged them since",
+                call.still_objecting.join(", ")
+            )),
+        };
         let question = Hash::of(format!("{files:?} {objecting:?}").as_bytes());
         let has_nothing_to_ask = files.is_empty() && objecting.is_none();
         if has_nothing_to_ask || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
@@ -31,11 +38,10 @@ impl ProcessExecutor {
         }
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
         asking.insert(call.attempt.clone(), question);
-        let mut why = Vec::from_iter(objecting.map(|phase| {
-            format!(
-                "In an earlier run, {phase} objected to these very files. `retry` releases them all the same."
-            )
-        }));
+        let mut why =
+            Vec::from_iter(objecting.map(|objection| {
+                format!("In an earlier run, {objection}. `retry` releases them all the same.")
+            }));
         if !files.is_empty() {
             why.push(format!(
                 "No verdict covers these files, which git ignores and which were written while an agent was at work: {}. The command \

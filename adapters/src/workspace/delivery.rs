@@ -28,6 +28,11 @@ impl RunWorkspace {
         self.with_committer(|committer| committer.base_commit(baseline))
     }
 
+    /// The paths in which the snapshot `tree` differs from the commit that the run began from.
+    pub fn uncommitted_in(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
+        self.snapshots()?.uncommitted_in(tree)
+    }
+
     /// With `may_commit` false, returns the commit only if it is on the branch already.
     pub fn put_on_branch(&self, request: &BranchRequest, may_commit: bool) -> Result<Option<BranchCommit>> {
         self.with_committer(|committer| {

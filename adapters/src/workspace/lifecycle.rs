@@ -126,15 +126,24 @@ impl RunWorkspace {
         let (source, target, mut times) = (earlier.checkout.root(), self.worktree(), Vec::new());
         for path in earlier.snapshots()?.ignored_work_of_agents(baseline, tree)? {
             let (from, to) = (source.join(&path), target.join(&path));
-            let has_link = refuse_links(source, &path)
-                .and(refuse_links(&target, &path))
-                .is_err();
-            if !has_link && from.is_file() && !to.is_dir() {
-                fs::create_dir_all(to.with_file_name(""))
-                    .and_then(|()| fs::copy(&from, &to))
-                    .at(&to)?;
-                times.extend(changed_at(&to));
+            let is_file = from.symlink_metadata().is_ok_and(|about| !about.is_dir());
+            if !is_file || refuse_links(source, &path.with_file_name("")).is_err() {
+                continue;
             }
+            // The agent has replaced a link of the set-up's, which may lead to the user's own file.
+            let mut paths = Vec::from_iter(to.ancestors().take_while(|above| *above != target));
+            paths.reverse();
+            if let Some(link) = paths.into_iter().find(|path| path.is_symlink()) {
+                fs::remove_file(link).at(link)?;
+            }
+            remove_all(&to)?;
+            fs::create_dir_all(to.with_file_name(""))
+                .and_then(|()| match fs::read_link(&from) {
+                    Ok(leads_to) => std::os::unix::fs::symlink(leads_to, &to),
+                    Err(_) => fs::copy(&from, &to).map(drop),
+                })
+                .at(&to)?;
+            times.extend(changed_at(&to));
         }
         Ok(times
             .first()

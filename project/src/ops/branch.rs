@@ -97,7 +97,7 @@ pub async fn put_on_branch(
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine
-            .branch_request(run, branch, passed, run.state.goal)
+            .branch_request(run, random_id().to_string(), branch, passed, run.state.goal)
             .await?;
         Result::<_>::Ok(gatefold::internal::BranchRequest {
             baseline: files.baseline.clone(),

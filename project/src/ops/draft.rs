@@ -257,14 +257,19 @@ impl Draft {
 /// Refuses uncommitted changes: the run might edit the same lines, and its commit would then differ from what
 /// passed.
 pub(crate) fn refuse_uncommitted_work(project: &UnopenedProject) -> Result<()> {
-    match &project.checkout.modified_files()?[..] {
+    refuse_uncommitted_files(&project.checkout.modified_files()?, "--worktree")
+}
+
+/// `flag` has the command work elsewhere.
+pub(crate) fn refuse_uncommitted_files(files: &[PathBuf], flag: &str) -> Result<()> {
+    match files {
         [] => Ok(()),
         files => Err(Error::refused(
             format!(
                 "the mode makes commits, and you have uncommitted changes in {}",
                 list_paths(files)
             ),
-            "commit or stash them, or add --worktree to begin at HEAD and leave them alone",
+            format!("commit or stash them, or add {flag} to begin at HEAD and leave them alone"),
         )),
     }
 }

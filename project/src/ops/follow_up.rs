@@ -1,6 +1,7 @@
 //! Starting a follow-up: the same mode, agents, inputs and files, with a new goal and fresh gates.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use gatefold::internal::{NewRun, Run};
@@ -14,7 +15,7 @@ use gatefold_core::{
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
 use crate::context::{Person, Project, machine, repository_of};
-use crate::ops::draft::{random_id, refuse_uncommitted_work};
+use crate::ops::draft::{random_id, refuse_uncommitted_files};
 use crate::ops::drive::{LeasedRun, reserve};
 use crate::ops::start::checked_checkpoints;
 use crate::ops::worktree::{self, Claim};
@@ -89,9 +90,6 @@ pub async fn follow_up(
     }
     let mut config = configure(project, &old, &new, request, is_foreign)?;
     let sandbox = config.sandbox(&project.unopened(), &project.checkout, &workflow)?;
-    if workflow.commits() && !config.worktree {
-        refuse_uncommitted_work(&project.unopened())?;
-    }
 
     let is_own = super::branch::check_change_is_own(project, &old, &earlier.id, &record.history);
     let may_take_over = is_own.is_ok();
@@ -124,6 +122,10 @@ pub async fn follow_up(
             follows.base = may_take_over
                 .then(|| base_in_place(project, &old, earlier, &id))
                 .flatten();
+            if workflow.commits() {
+                refuse_users_uncommitted_work(project, &id, &follows)
+                    .inspect_err(|_| drop(workspace_of(&id).remove_snapshots()))?;
+            }
             project.checkout.clone()
         }
         (None, None) => {
@@ -147,7 +149,16 @@ pub async fn follow_up(
     } else {
         // The earlier run may have committed its last files before a phase objected to them.
         let last = earlier.state.final_tree();
-        objections.retain(|objection| last.is_some_and(|last| objection.trees.contains(last)));
+        objections.retain(|EarlierObjection { trees, .. }| {
+            trees.is_empty() || last.is_some_and(|last| trees.contains(last))
+        });
+    }
+    // Their commits are compared with the follow-up's.
+    let rejected = Vec::from_iter(objections.iter().flat_map(|objection| objection.trees.clone()));
+    if !rejected.is_empty() {
+        project
+            .workspace(workdir.clone(), &id)
+            .borrow_trees(&workspace_of(&earlier.id), &rejected)?;
     }
     new.inheritance.objections = objections;
     new.follows = Some((follows, account));
@@ -184,6 +195,24 @@ pub async fn follow_up(
         checkout_lock,
         shown_up_to: Run::unread(id),
     })
+}
+
+/// The earlier run's change is no work of the user's, if the follow-up takes it over.
+fn refuse_users_uncommitted_work(project: &Project, id: &RunId, follows: &EarlierRun) -> Result<()> {
+    let mut files = project.checkout.modified_files()?;
+    if let Some((base, _)) = &follows.base {
+        let of_user = project
+            .workspace(project.checkout.clone(), id)
+            .uncommitted_in(base)?;
+        // Git names a submodule, and a snapshot the files in it.
+        files.retain(|file| {
+            of_user
+                .range::<PathBuf, _>(file..)
+                .next()
+                .is_some_and(|own| own.starts_with(file))
+        });
+    }
+    refuse_uncommitted_files(&files, "--branch NAME")
 }
 
 /// The trees before and after each check that has left files, and around the release commands.

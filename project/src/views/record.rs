@@ -297,7 +297,37 @@ impl Record {
                 .iter_mut()
                 .for_each(|objection| objection.carry(judged, last));
         }
+        objections.retain(|objection| !objection.trees.is_empty());
+        objections.extend(self.still_objecting().into_iter().map(|phase| EarlierObjection {
+            phase,
+            trees: BTreeSet::new(),
+        }));
         objections
+    }
+
+    /// The phases whose last verdict, in this run or an earlier one, is an objection that nobody has set aside.
+    fn still_objecting(&self) -> BTreeSet<String> {
+        let (state, mut phases) = (self.state(), BTreeSet::new());
+        // A person was asked before the commit.
+        if state.delivery.commits.is_empty() || state.still_objecting_to_commit().is_empty() {
+            phases.extend(state.still_objecting());
+        }
+        // A mode may go on from an objection, as when a fix needs no second review.
+        if state.delivery.passed.is_none() {
+            let verdicts = self
+                .results
+                .iter()
+                .filter(|result| result.is_evidence() && result.worktree.is_none());
+            let last = BTreeMap::from_iter(verdicts.map(|result| (result.at.label_across_runs(), result)));
+            let objects =
+                |result: &Reached| result.outcome.rejects_files_at(&result.at) && !result.outcome.overridden;
+            phases.extend(
+                last.into_iter()
+                    .filter(|(_, result)| objects(result))
+                    .map(|(phase, _)| phase),
+            );
+        }
+        phases
     }
 
     pub(crate) async fn text_of(&self, project: &Project, result: &Reached) -> Result<String> {

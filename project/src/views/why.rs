@@ -43,6 +43,8 @@ struct Link {
     by: Option<String>,
     /// Their remark, answer or reason, or why the last attempt failed.
     remark: Option<String>,
+    /// For a `retry`, why the run had paused.
+    paused_for: Option<String>,
     overridden: bool,
     tree: Option<String>,
     evidence: bool,
@@ -144,6 +146,7 @@ impl Link {
             at,
             observed,
             quote,
+            paused_for,
             is_evidence,
             tree,
             ..
@@ -199,6 +202,10 @@ impl Link {
             (_, Fact::Observed(Observation::RunStarted { .. })) => "the run began with this goal".to_owned(),
             _ => told.unwrap_or_else(|| timeline::kind(&entry.event.fact).replace('_', " ")),
         };
+        let read = async |text| match text {
+            Some(text) => project.text(id, text).await.map(Some),
+            None => Ok(None),
+        };
         Ok(Self {
             seq: entry.head.seq,
             time: entry.event.time.to_string(),
@@ -208,11 +215,8 @@ impl Link {
             observed: observed.head.seq,
             quote,
             by,
-            remark: if let Some(text) = text {
-                Some(project.text(id, text).await?)
-            } else {
-                None
-            },
+            remark: read(text).await?,
+            paused_for: read(paused_for).await?,
             overridden: outcome.is_some_and(|outcome| outcome.overridden),
             tree: git(tree.as_ref()),
             evidence: is_evidence,
@@ -242,6 +246,10 @@ impl Link {
             .remark
             .iter()
             .map(|remark| format!("\"{}\"", truncate(remark, QUOTED_CHARS)));
+        let paused_for = self
+            .paused_for
+            .iter()
+            .map(|why| format!("it had paused: {}", truncate(why, QUOTED_CHARS)));
         let comparison = match self.same_files {
             Some(true) => ", the same files",
             Some(false) => ", NOT the same files",
@@ -250,6 +258,7 @@ impl Link {
         let tree = self.tree.iter().filter(|_| self.evidence);
         let tree = tree.map(|tree| format!("on tree {tree:.12}{comparison}"));
         quote
+            .chain(paused_for)
             .chain(remark)
             .chain(tree)
             .fold(self.headline(), |text, line| format!("{text}        {line}\n"))

@@ -391,7 +391,7 @@ fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them()
     assert!(is_committed());
     project.gatefold("verify --commit b --base HEAD").exits(0);
 
-    // An edit needs a verdict, and undoing it brings the objection back.
+    // An edit needs the objector's verdict, and undoing it brings the objection back.
     let follow = |earlier: &str, id: &str, wanted: &str| {
         project.put_note("wanted", wanted);
         project
@@ -401,7 +401,12 @@ fn a_follow_up_commits_rejected_files_only_once_their_objector_has_passed_them()
     };
     assert!(!follow("r", "edited", "coder"));
     assert!(!follow("edited", "undone", "executor static_evaluator"));
-    assert!(follow("edited", "mended", "static_evaluator"));
+    project.put_note("wanted", "static_evaluator");
+    project
+        .gatefold("continue edited more --id unaudited --branch unaudited")
+        .exits(3)
+        .says("lead/auditor objected to");
+    assert!(follow("edited", "mended", "auditor"));
     assert_eq!(project.shell("git show mended:main.sh"), "2\n");
 }
 

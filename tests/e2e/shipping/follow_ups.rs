@@ -414,6 +414,134 @@ fn a_file_that_stays_out_of_the_commit_does_not_answer_an_earlier_runs_objection
     }
 }
 
+/// The earlier run fails on the objection of `review`, which the goal `quick` leaves out.
+fn rejected_in(place: &str, later_phases: &str) -> TestProject {
+    let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+    let mode = project.mode(&format!(
+        "{{ name = 'build', agent = 'worker', prompt = 'p' }},
+        {{ name = 'review', run = 'test ! -e bad', when = \"goal != 'quick'\", on = {{ fail = 'fail' }} }}, {later_phases}"
+    ));
+    project
+        .with_goal(
+            "touch bad; echo more >>README",
+            format!("run {mode} g --id=r {place}").trim(),
+        )
+        .exits(1);
+    project
+}
+
+const COMMITS: &str = "{ name = 'test', run = 'true', commit = true }";
+
+#[test]
+fn an_edit_does_not_get_a_rejected_change_past_a_review_that_is_left_out() {
+    let tests = "{ name = 'test', run = 'true' }";
+    let publishes = format!(
+        r#"{tests}, {{ name = 'publish', run = 'echo yes >"$NOTES/released"', requires = ['test'], once = true }}"#
+    );
+    for (place, phases) in [
+        ("--branch=b", tests),
+        ("--branch=b", COMMITS),
+        ("", COMMITS),
+        ("--worktree", &publishes),
+    ] {
+        let project = rejected_in(place, phases);
+        let is_shipped = || project.note("released") + &project.shell("git log --all --oneline -- bad") != "";
+        let held = |goal, command| {
+            _ = project
+                .with_goal(goal, command)
+                .exits(3)
+                .says("review objected to")
+        };
+        held("touch typo", "continue r quick --id=second");
+        project.gatefold("cancel second").exits(0);
+        held("touch again", "continue second quick --id=third");
+        assert!(!is_shipped(), "{place} {phases}");
+        project.gatefold("retry third").exits(0);
+        project.gatefold("resume third").exits(0);
+        assert!(is_shipped(), "{place} {phases}");
+        project.gatefold("verify third").exits(0);
+        project
+            .gatefold("why third")
+            .exits(0)
+            .says("it had paused")
+            .says("has not judged");
+    }
+}
+
+#[test]
+fn putting_such_a_change_on_a_branch_afterwards_asks_once() {
+    let project = rejected_in("--worktree", "{ name = 'test', run = 'true' }");
+    project
+        .with_goal("touch typo", "continue r quick --id=more")
+        .exits(0);
+    project
+        .gatefold("apply more --branch b")
+        .exits(1)
+        .says("review objected to");
+    assert_eq!(project.shell("git branch --list b"), "");
+    project.gatefold("apply more --branch b").exits(0);
+}
+
+#[test]
+fn a_phase_that_judges_again_holds_nothing_up_in_later_follow_ups() {
+    let project = rejected_in("--worktree", "{ name = 'test', run = 'true' }");
+    project
+        .with_goal("rm bad", "continue r mend --id=second")
+        .exits(0);
+    project
+        .with_goal("touch typo", "continue second quick --branch=b")
+        .exits(0);
+    assert_eq!(project.files_on("b"), "README\ntypo\n");
+}
+
+#[test]
+fn a_rejected_change_in_the_checkout_is_not_taken_for_the_users_uncommitted_work() {
+    let project = rejected_in("", COMMITS);
+    project.shell("echo own >first; cat README >>first; cp README $NOTES/kept; mv first README");
+    project
+        .with_goal("rm bad", "continue r mend")
+        .exits(1)
+        .says("uncommitted changes in README")
+        .says("--branch");
+    project.shell("cp $NOTES/kept README");
+    project.with_goal("rm bad", "continue r mend").exits(0);
+    assert_eq!(
+        project.shell("git status --short; git show HEAD:README | tail -1"),
+        "more\n"
+    );
+}
+
+#[test]
+fn going_back_to_files_that_the_first_of_several_runs_had_rejected_commits_nothing() {
+    let project = rejected_in("--branch=b", "{ name = 'test', run = 'true' }");
+    project
+        .with_goal("touch other", "continue r again --id=second")
+        .exits(1);
+    project
+        .with_goal(
+            "rm other; echo KEY=madeup0123456789 >.env.production",
+            "continue second quick",
+        )
+        .exits(3)
+        .says("just the files that review of an earlier run objects to");
+}
+
+#[test]
+fn a_worktrees_copy_has_an_agents_links_and_its_files_in_the_place_of_the_set_ups_links() {
+    let (project, mode) = scripted();
+    project.shell("printf 'conf\\ndata\\nlink\\n' >.gitignore; git add .; git commit -qm ignore; echo mine >conf; mkdir data; echo mine >data/a");
+    project.settings(r#"worktree_setup = 'ln -s "$GATEFOLD_CHECKOUT/conf" "$GATEFOLD_CHECKOUT/data" .'"#);
+    let edits = "rm conf data; echo own >conf; mkdir data; echo own >data/a; ln -s README link; touch app.py";
+    project
+        .with_goal(edits, &format!("run {mode} g --id=r --worktree"))
+        .exits(0);
+    project.with_goal("true", "continue r again --id=more").exits(0);
+    assert_eq!(
+        project.shell("cat conf data/a; cd .gatefold/worktrees/more; cat conf data/a; readlink link"),
+        "mine\nmine\nown\nown\nREADME\n"
+    );
+}
+
 #[test]
 fn a_committed_file_is_no_output_even_with_the_bytes_that_a_check_once_gave_it() {
     let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
@@ -444,7 +572,9 @@ fn an_objection_to_committed_files_stands_in_a_follow_up() {
 #[test]
 fn the_proof_names_an_earlier_objection_whose_phase_has_not_judged_again() {
     let project = objected(&format!("{{ name = 'test', run = 'true' }}, {SKIPPABLE}"));
-    project.gatefold("continue r quick --id=edits").exits(0);
+    project.gatefold("continue r quick --id=edits").exits(3);
+    project.gatefold("retry edits").exits(0);
+    project.gatefold("resume edits").exits(0);
     project
         .gatefold("verify --commit b")
         .exits(0)

@@ -52,6 +52,7 @@ impl Committer<'_> {
             None => {
                 self.refuse_rejected(request, baseline, &parent, &tree)?;
                 self.refuse_agents_code(&ignored, request)?;
+                self.ask_about_missing_verdicts(&request.key, &request.still_objecting)?;
                 self.ask_about_missing_sources()?;
                 let mut commit = parent;
                 if tree != parent_tree {

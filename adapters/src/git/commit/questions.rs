@@ -35,8 +35,17 @@ impl Committer<'_> {
     ) -> Result<()> {
         match self.objection_to_commit(&request.earlier_objections, baseline, head, tree) {
             Some(phase) => self.ask(&request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it; `retry` commits them all the same")),
-            None => Ok(()),
+            None => self.ask_about_missing_verdicts(&request.key, &request.still_objecting),
         }
+    }
+
+    /// The mode may be right to leave those phases out, so this is no refusal either.
+    pub(super) fn ask_about_missing_verdicts(&self, key: &str, still_objecting: &[String]) -> Result<()> {
+        if still_objecting.is_empty() {
+            return Ok(());
+        }
+        let phases = listed_briefly(still_objecting);
+        self.ask(key, format!("the commit would have a change that {phases} objected to in an earlier run, and has not judged since; trying again commits it all the same"))
     }
 
     pub(super) fn ask_about_branch(&self, key: &str) -> Result<()> {
@@ -105,12 +114,14 @@ impl Committer<'_> {
         if pairs.is_empty() {
             return Ok(());
         }
-        let more = if pairs.len() > MOST_NAMED {
-            format!(" and {} more", pairs.len() - MOST_NAMED)
-        } else {
-            String::new()
-        };
-        let named = pairs[..pairs.len().min(MOST_NAMED)].join(", ");
-        self.ask(key, format!("the run has made exact copies of files of yours that git does not have: {named}{more}; trying again commits them, unless you remove them first"))
+        let named = listed_briefly(&pairs);
+        self.ask(key, format!("the run has made exact copies of files of yours that git does not have: {named}; trying again commits them, unless you remove them first"))
+    }
+}
+
+fn listed_briefly(names: &[String]) -> String {
+    match names.split_at_checked(MOST_NAMED) {
+        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
+        _ => names.join(", "),
     }
 }

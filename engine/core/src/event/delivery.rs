@@ -87,7 +87,8 @@ pub struct Inheritance {
 pub struct EarlierObjection {
     /// The phase or the item that gave it, as [`Address::label_across_runs`] has it.
     pub phase: String,
-    /// The snapshot that it judged, and those that differ from that by no agent's work.
+    /// The snapshot that it judged, and those that differ from that by no agent's work. Without any, it stands against
+    /// the change in any version, until the phase gives another verdict.
     pub trees: BTreeSet<String>,
 }
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::mode::Requirement;
-use crate::{Activity, Address, Cause, Outcome, Progress, Scope, State, Tree, outcome};
+use crate::{Activity, Address, Cause, EarlierObjection, Outcome, Progress, Scope, State, Tree, outcome};
 
 impl Outcome {
     /// Whether it is an objection that counts outside its mode too. A command's named exit, such as `no_tests`, cannot be
@@ -114,18 +114,39 @@ impl State {
         })
     }
 
-    /// A phase withdraws the objection that it made in an earlier run by passing those very files.
-    pub(super) fn withdraw_inherited_objection(&mut self, at: &Address, outcome: &Outcome) {
-        if outcome.passed
-            && outcome.judges_files()
-            && let Some(judged @ Tree::Git(tree)) = &outcome.tree
-            && self.has_inherited_objection(judged)
-        {
-            let label = at.label_across_runs();
-            Arc::make_mut(&mut self.delivery)
-                .inherited_objections
-                .retain(|objection| objection.phase != label || !objection.trees.contains(tree));
+    /// The phases whose last verdict was an objection in an earlier run.
+    #[doc(hidden)]
+    pub fn still_objecting(&self) -> Vec<String> {
+        let inherited = self.delivery.inherited_objections.iter();
+        let to_any_version = inherited.filter(|objection| objection.trees.is_empty());
+        Vec::from_iter(to_any_version.map(|objection| objection.phase.clone()))
+    }
+
+    /// Those of them whose objection is about work that no commit has yet.
+    #[doc(hidden)]
+    pub fn still_objecting_to_commit(&self) -> Vec<String> {
+        let follows = self.delivery.follows.as_ref();
+        if follows.is_some_and(|earlier| earlier.base.is_some()) {
+            self.still_objecting()
+        } else {
+            Vec::new()
         }
+    }
+
+    /// A phase withdraws an earlier run's objection to certain files by passing those very files.
+    pub(super) fn withdraw_inherited_objection(&mut self, at: &Address, outcome: &Outcome) {
+        if self.delivery.inherited_objections.is_empty() || !outcome.judges_files() {
+            return;
+        }
+        let label = at.label_across_runs();
+        let is_withdrawn = |objection: &EarlierObjection| {
+            let has_passed = outcome.passed
+                && matches!(&outcome.tree, Some(Tree::Git(tree)) if objection.trees.contains(tree));
+            objection.phase == label && (has_passed || objection.trees.is_empty())
+        };
+        Arc::make_mut(&mut self.delivery)
+            .inherited_objections
+            .retain(|objection| !is_withdrawn(objection));
     }
 
     /// The visit `at` enters its mode or fans out, so the phases inside it judge anew.

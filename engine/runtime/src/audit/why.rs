@@ -32,6 +32,8 @@ pub struct Reason {
     pub observed: Entry,
     /// The line of the reply that a gate read.
     pub quote: Option<Quote>,
+    /// For a `retry`, why the run had paused.
+    pub paused_for: Option<Hash>,
     /// Whether this is the latest verdict of a gate, a command or an approver.
     pub is_evidence: bool,
     /// The files that an outcome applies to. For a command without write tools, the files at its start.
@@ -191,6 +193,14 @@ impl<'w> Tracer<'w> {
             at: at.cloned(),
             observed,
             quote: None,
+            paused_for: match fact {
+                Fact::Observed(O::PersonResponded {
+                    wait,
+                    response: gatefold_core::Response::Retry,
+                    ..
+                }) => state.waits.get(wait).and_then(|wait| wait.text),
+                _ => None,
+            },
             is_evidence: matches!(fact, Fact::Observed(O::CommitChecked { .. })),
             tree: None,
         };

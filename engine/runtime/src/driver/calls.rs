@@ -416,6 +416,7 @@ fn describe(
         as_user: phase.as_user || phase.once,
         is_release: gatefold_core::is_release(workflow, state, &attempt.at),
         earlier_objections: state.earlier_rejected_trees(),
+        still_objecting: state.still_objecting(),
         goal: texts.get(state.scopes.get(&attempt.at.scope())?.goal).cloned(),
         branch: state.branch_at(&attempt.at),
         inputs: inputs

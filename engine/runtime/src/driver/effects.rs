@@ -64,15 +64,16 @@ impl Driver {
             .await
             .map_err(Error::Workspace)?;
         let (engine, run) = (&self.writer.engine, &self.writer.run);
+        let key = key_of(&attempt, run);
         let made = match tree.map(|tree| (tree, run.state.baseline())) {
             Some((Tree::Git(tree), _)) if let Some(branch) = run.state.branch_at(&attempt.at) => {
                 let request = match run.state.worktree_of(&attempt.at) {
                     Some(_) => {
                         engine
-                            .branch_request_of_part(run, &attempt.at, branch, &tree, message)
+                            .branch_request_of_part(run, &attempt.at, key, branch, &tree, message)
                             .await?
                     }
-                    None => engine.branch_request(run, branch, &tree, message).await?,
+                    None => engine.branch_request(run, key, branch, &tree, message).await?,
                 };
                 let made = files.commit_on_branch(&request).await;
                 if let Ok(Some(to)) = &made {
@@ -88,11 +89,12 @@ impl Driver {
             }
             Some((Tree::Git(tree), Some(baseline))) => {
                 let request = CommitRequest {
-                    key: key_of(&attempt, run),
+                    key,
                     baseline,
                     message: engine.text(&run.id, message).await?.as_str().to_owned(),
                     check: run.state.delivery.check_of(&tree).cloned(),
                     earlier_objections: run.state.earlier_rejected_trees(),
+                    still_objecting: run.state.still_objecting_to_commit(),
                     tree,
                 };
                 files.commit_change(&request).await

@@ -9,6 +9,8 @@ const SUBJECT_CHARS: usize = 72;
 /// A request to put a snapshot's change on a branch.
 #[derive(Clone, Debug)]
 pub struct BranchRequest {
+    /// The same for each try, until a person has seen the result.
+    pub key: String,
     /// Where the commit goes.
     pub branch: Branch,
     /// What tells the run's change from the rest.
@@ -19,6 +21,8 @@ pub struct BranchRequest {
     pub published: Option<String>,
     /// The snapshots that an objection stands against, each after its phase. The commit must differ from theirs.
     pub rejected: Vec<(String, String)>,
+    /// The phases whose last verdict was an objection in an earlier run.
+    pub still_objecting: Vec<String>,
     /// The message, without the trailer that names the run.
     pub message: String,
 }
@@ -29,6 +33,7 @@ impl Engine {
     pub async fn branch_request(
         &self,
         run: &Run,
+        key: String,
         branch: Branch,
         tree: &str,
         subject: Hash,
@@ -54,6 +59,7 @@ impl Engine {
         let delivery = &run.state.delivery;
         let is_last = delivery.ending.is_some() || delivery.passed.is_some();
         Ok(BranchRequest {
+            key,
             branch,
             baseline,
             tree: tree.to_owned(),
@@ -63,6 +69,7 @@ impl Engine {
             } else {
                 Vec::new()
             },
+            still_objecting: run.state.still_objecting_to_commit(),
             message,
         })
     }
@@ -72,6 +79,7 @@ impl Engine {
         &self,
         run: &Run,
         at: &Address,
+        key: String,
         branch: Branch,
         tree: &str,
         subject: Hash,
@@ -88,11 +96,13 @@ impl Engine {
             .flat_map(|scope| scope.passes_on(&judged));
         let passed = Vec::from_iter(passed.map(|(phase, outcome)| format!("{phase} ({})", outcome.name)));
         Ok(BranchRequest {
+            key,
             branch,
             baseline,
             tree: tree.to_owned(),
             published: None,
             rejected: Vec::new(),
+            still_objecting: Vec::new(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })
     }

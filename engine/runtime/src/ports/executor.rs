@@ -107,6 +107,9 @@ pub struct Call {
     /// The snapshots that an earlier run's objection stands against, each after its phase.
     #[doc(hidden)]
     pub earlier_objections: Vec<(String, String)>,
+    /// The phases whose last verdict was an objection in an earlier run.
+    #[doc(hidden)]
+    pub still_objecting: Vec<String>,
     /// The goal of the enclosing mode.
     #[doc(hidden)]
     pub goal: Option<Text>,

@@ -134,6 +134,8 @@ pub struct CommitRequest {
     pub check: Option<gatefold_core::CommitCheck>,
     /// The snapshots that an earlier run's objection stands against, each after its phase.
     pub earlier_objections: Vec<(String, String)>,
+    /// The phases whose last verdict was an objection in an earlier run.
+    pub still_objecting: Vec<String>,
 }
 
 /// The worktree of a part or a task.

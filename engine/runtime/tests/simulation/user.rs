@@ -210,7 +210,7 @@ impl User<'_> {
             run.inheritance.objections =
                 Vec::from_iter(objecting.map(|phase| gatefold_core::EarlierObjection {
                     phase: phase.name.clone(),
-                    trees: [first_tree.clone()].into(),
+                    trees: self.one_in(2).then(|| first_tree.clone()).into_iter().collect(),
                 }));
         }
         run
