@@ -136,7 +136,11 @@ impl RunWorkspace {
             if let Some(link) = paths.into_iter().find(|path| path.is_symlink()) {
                 fs::remove_file(link).at(link)?;
             }
-            remove_all(&to)?;
+            match to.symlink_metadata() {
+                Ok(about) if about.is_dir() => remove_all(&to)?,
+                Ok(_) => fs::remove_file(&to).at(&to)?,
+                Err(_) => {}
+            }
             fs::create_dir_all(to.with_file_name(""))
                 .and_then(|()| match fs::read_link(&from) {
                     Ok(leads_to) => std::os::unix::fs::symlink(leads_to, &to),

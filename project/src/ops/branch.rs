@@ -84,6 +84,14 @@ pub async fn put_on_branch(
         }
     }
     let passed = passed_tree(project, &run, name)?;
+    // Only a run that waits can record a person's decision to go without that verdict.
+    if let Some(phase) = run.state.still_objecting_to_commit().first() {
+        let phase = truncate(phase, 100);
+        return Err(Error::refused(
+            format!("{phase} objected to this change in an earlier run, and has not judged it since"),
+            check_alone(project, id, name),
+        ));
+    }
     let history = Record::of(project, id).await?;
     check_change_is_own(project, &config, id, &history.history)?;
     let files = RunFiles::of(project, &config, &run)?;

@@ -266,7 +266,7 @@ pub(crate) fn refuse_uncommitted_files(files: &[PathBuf], flag: &str) -> Result<
         [] => Ok(()),
         files => Err(Error::refused(
             format!(
-                "the mode makes commits, and you have uncommitted changes in {}",
+                "the mode makes commits, and the checkout has uncommitted changes in {}",
                 list_paths(files)
             ),
             format!("commit or stash them, or add {flag} to begin at HEAD and leave them alone"),

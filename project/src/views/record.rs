@@ -70,7 +70,12 @@ impl Reached {
     }
 
     pub(crate) fn is_evidence(&self) -> bool {
-        self.is_about_work && self.outcome.judges_files() && !matches!(self.source, Source::Publisher)
+        self.is_about_work && self.is_verdict()
+    }
+
+    /// Unlike evidence, it may be from before the run's first write, as a review of an earlier run's change is.
+    fn is_verdict(&self) -> bool {
+        self.outcome.judges_files() && !matches!(self.source, Source::Publisher)
     }
 }
 
@@ -260,7 +265,7 @@ impl Record {
     pub(crate) fn unanswered_objections(&self) -> BTreeSet<String> {
         let inherited = self.state().delivery.inherited_objections.iter();
         let mut phases = BTreeSet::from_iter(inherited.map(|objection| objection.phase.clone()));
-        for result in self.results.iter().filter(|result| result.is_evidence()) {
+        for result in self.results.iter().filter(|result| result.is_verdict()) {
             phases.remove(&result.at.label_across_runs());
         }
         phases
@@ -273,7 +278,7 @@ impl Record {
         let verdicts = self
             .results
             .iter()
-            .filter(|result| result.is_evidence() && !result.outcome.overridden);
+            .filter(|result| result.is_verdict() && !result.outcome.overridden);
         let latest = BTreeMap::from_iter(
             verdicts.filter_map(|result| Some(((result.at.label(), result.tree()?), result))),
         );
@@ -298,15 +303,19 @@ impl Record {
                 .for_each(|objection| objection.carry(judged, last));
         }
         objections.retain(|objection| !objection.trees.is_empty());
-        objections.extend(self.still_objecting().into_iter().map(|phase| EarlierObjection {
-            phase,
-            trees: BTreeSet::new(),
-        }));
+        objections.extend(
+            self.still_objecting(&rejected)
+                .into_iter()
+                .map(|phase| EarlierObjection {
+                    phase,
+                    trees: BTreeSet::new(),
+                }),
+        );
         objections
     }
 
     /// The phases whose last verdict, in this run or an earlier one, is an objection that nobody has set aside.
-    fn still_objecting(&self) -> BTreeSet<String> {
+    fn still_objecting(&self, rejected: &BTreeSet<String>) -> BTreeSet<String> {
         let (state, mut phases) = (self.state(), BTreeSet::new());
         // A person was asked before the commit.
         if state.delivery.commits.is_empty() || state.still_objecting_to_commit().is_empty() {
@@ -314,10 +323,15 @@ impl Record {
         }
         // A mode may go on from an objection, as when a fix needs no second review.
         if state.delivery.passed.is_none() {
+            // A reviewer may have a worktree of its own. Other verdicts in a part's worktree are about that part's change.
+            let is_about_own_files = |result: &Reached| {
+                result.worktree.as_ref().is_none_or(|owner| *owner == result.at)
+                    || result.tree().is_some_and(|tree| rejected.contains(tree))
+            };
             let verdicts = self
                 .results
                 .iter()
-                .filter(|result| result.is_evidence() && result.worktree.is_none());
+                .filter(|result| result.is_verdict() && is_about_own_files(result));
             let last = BTreeMap::from_iter(verdicts.map(|result| (result.at.label_across_runs(), result)));
             let objects =
                 |result: &Reached| result.outcome.rejects_files_at(&result.at) && !result.outcome.overridden;

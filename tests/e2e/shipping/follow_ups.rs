@@ -445,7 +445,8 @@ fn an_edit_does_not_get_a_rejected_change_past_a_review_that_is_left_out() {
         ("--worktree", &publishes),
     ] {
         let project = rejected_in(place, phases);
-        let is_shipped = || project.note("released") + &project.shell("git log --all --oneline -- bad") != "";
+        let is_shipped =
+            || !(project.note("released") + &project.shell("git log --all --oneline -- bad")).is_empty();
         let held = |goal, command| {
             _ = project
                 .with_goal(goal, command)
@@ -469,7 +470,7 @@ fn an_edit_does_not_get_a_rejected_change_past_a_review_that_is_left_out() {
 }
 
 #[test]
-fn putting_such_a_change_on_a_branch_afterwards_asks_once() {
+fn putting_such_a_change_on_a_branch_afterwards_is_refused() {
     let project = rejected_in("--worktree", "{ name = 'test', run = 'true' }");
     project
         .with_goal("touch typo", "continue r quick --id=more")
@@ -479,7 +480,45 @@ fn putting_such_a_change_on_a_branch_afterwards_asks_once() {
         .exits(1)
         .says("review objected to");
     assert_eq!(project.shell("git branch --list b"), "");
-    project.gatefold("apply more --branch b").exits(0);
+    project
+        .gatefold("apply more --branch b")
+        .exits(1)
+        .says("continue more");
+}
+
+#[test]
+fn an_objection_from_before_the_first_write_stands_in_a_follow_up() {
+    let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+    let mode = project.mode(
+        r#"{ name = 'review', run = 'test ! -e bad', when = "goal != 'quick'", on = { fail = 'build' } },
+        { name = 'build', agent = 'worker', prompt = 'p' }, { name = 'test', run = 'true' }"#,
+    );
+    project
+        .with_goal("touch bad", &format!("run {mode} quick --id=r --worktree"))
+        .exits(0);
+    project
+        .with_goal(":", "continue r again --id=second --branch=b")
+        .exits(0)
+        .says("review objects");
+    project
+        .with_goal(":", "continue second quick --id=third")
+        .exits(0)
+        .says("review of an earlier run");
+    project
+        .with_goal("touch typo", "continue third quick")
+        .exits(3)
+        .says("review objected to");
+    assert_eq!(project.shell("git branch --list b"), "");
+}
+
+#[test]
+fn the_objection_of_a_reviewer_with_a_worktree_of_its_own_holds_up_a_follow_up() {
+    let review = SKIPPABLE.replace("run =", "copies = 2, worktree = true, run =");
+    let project = objected(&format!("{{ name = 'test', run = 'true' }}, {review}"));
+    project
+        .gatefold("continue r quick --id=edits")
+        .exits(3)
+        .says("has not judged since");
 }
 
 #[test]
@@ -529,16 +568,18 @@ fn going_back_to_files_that_the_first_of_several_runs_had_rejected_commits_nothi
 #[test]
 fn a_worktrees_copy_has_an_agents_links_and_its_files_in_the_place_of_the_set_ups_links() {
     let (project, mode) = scripted();
-    project.shell("printf 'conf\\ndata\\nlink\\n' >.gitignore; git add .; git commit -qm ignore; echo mine >conf; mkdir data; echo mine >data/a");
-    project.settings(r#"worktree_setup = 'ln -s "$GATEFOLD_CHECKOUT/conf" "$GATEFOLD_CHECKOUT/data" .'"#);
-    let edits = "rm conf data; echo own >conf; mkdir data; echo own >data/a; ln -s README link; touch app.py";
+    project.shell("printf 'conf\\ndata\\nlink\\ncopy\\n' >.gitignore; git add .; git commit -qm ignore; echo mine >conf; mkdir data; echo mine >data/a");
+    project.settings(
+        r#"worktree_setup = 'ln -s "$GATEFOLD_CHECKOUT/conf" "$GATEFOLD_CHECKOUT/data" .; cp conf copy'"#,
+    );
+    let edits = "rm conf data; echo own >conf; mkdir data; echo own >data/a; ln -s README link; echo own >copy; touch app.py";
     project
         .with_goal(edits, &format!("run {mode} g --id=r --worktree"))
         .exits(0);
     project.with_goal("true", "continue r again --id=more").exits(0);
     assert_eq!(
-        project.shell("cat conf data/a; cd .gatefold/worktrees/more; cat conf data/a; readlink link"),
-        "mine\nmine\nown\nown\nREADME\n"
+        project.shell("cat conf data/a; cd .gatefold/worktrees/more; cat conf data/a copy; readlink link"),
+        "mine\nmine\nown\nown\nown\nREADME\n"
     );
 }
 

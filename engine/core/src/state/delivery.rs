@@ -44,7 +44,7 @@ pub struct Delivery {
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
     pub ending: Option<Address>,
-    /// The number of the event that started the first call with write tools.
+    /// The number of the event that started the first call with write tools, or that took over an earlier run's change.
     first_write: Option<u64>,
 }
 
@@ -250,7 +250,9 @@ impl State {
             }
             Fact::Observed(Observation::RunFollows { earlier }) => {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
-                Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
+                let delivery = Arc::make_mut(&mut self.delivery);
+                delivery.first_write = earlier.base.is_some().then_some(self.seq);
+                delivery.follows = Some(earlier.clone());
             }
             Fact::Observed(Observation::HistoryInherited { history }) => {
                 let delivery = Arc::make_mut(&mut self.delivery);
