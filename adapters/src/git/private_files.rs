@@ -1,8 +1,10 @@
 //! The user's ignored files. They stay out of a commit, even if the run edits them, moves them or stops ignoring them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use gatefold_core::Time;
 
 use super::{Snapshots, TreePaths};
 use crate::error::Result;
@@ -11,6 +13,7 @@ use crate::writes::Writes;
 const PRIVATE: &str = "private-files";
 /// What calls have written outside their trees. It is missing if no call's writes are known.
 const WRITTEN: &str = "written-files";
+const BUILT: &str = "built-files";
 
 impl Snapshots {
     pub(crate) fn private_files(&self) -> BTreeSet<String> {
@@ -66,6 +69,26 @@ impl Snapshots {
         self.set_paths(WRITTEN, written)
     }
 
+    /// The files in build folders that calls have written, each with a time by which its last call had ended.
+    pub(crate) fn built_files(&self) -> BTreeMap<String, Time> {
+        let note = self.note(BUILT).unwrap_or_default();
+        serde_json::from_str(&note).unwrap_or_default()
+    }
+
+    pub(crate) fn note_built_files<'p>(
+        &self,
+        files: impl Iterator<Item = &'p PathBuf>,
+        ended: Time,
+    ) -> Result<()> {
+        let own = Vec::from_iter(files.map(|path| (name_of(path), ended)));
+        if own.is_empty() {
+            return Ok(());
+        }
+        let mut built = self.built_files();
+        built.extend(own);
+        self.set_note(BUILT, &serde_json::json!(built).to_string())
+    }
+
     /// `earlier` is the other run's folder of snapshots.
     pub(crate) fn inherit_private_files(&self, earlier: &Path) -> Result<()> {
         for name in [
@@ -80,7 +103,7 @@ impl Snapshots {
         Ok(())
     }
 
-    pub(crate) fn written_files(&self) -> Option<BTreeSet<String>> {
+    fn written_files(&self) -> Option<BTreeSet<String>> {
         self.note(WRITTEN).map(|_| self.paths_in(WRITTEN))
     }
 }

@@ -1,9 +1,9 @@
 //! A folder with copies of some of the checkout's files, within limits.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::error::{At, Result};
 use crate::trash::remove_all;
@@ -184,4 +184,18 @@ pub(super) fn is_untouched(kept: &Path, present: &Path) -> bool {
             .map(|about| (about.len(), about.modified().ok()))
     };
     stamp(kept) == stamp(present) && changed_at(present) <= changed_at(kept)
+}
+
+/// Moves a kept file. If it is a hard link to one that has only been renamed, `to` is a copy, which no later write can reach.
+pub(super) fn move_alone(from: &Path, to: &Path) -> io::Result<()> {
+    let copy = || copy_file(from, to).and_then(|()| fs::remove_file(from));
+    let is_shared = from
+        .symlink_metadata()
+        .is_ok_and(|about| about.is_file() && about.nlink() > 1);
+    if is_shared && copy().is_ok() {
+        return Ok(());
+    }
+    fs::create_dir_all(to.with_file_name(""))?;
+    // The store may be on another file system.
+    fs::rename(from, to).or_else(|_| copy())
 }

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
-use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, is_untouched};
+use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, is_untouched, move_alone};
 use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
@@ -20,6 +20,7 @@ use crate::layout::TRASH;
 use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
 use crate::walk::{changed_at, copy_file, is_build_output, is_same_file};
+use crate::writes::Writes;
 
 pub(super) const IGNORED: &str = "ignored";
 /// These are in that folder. `CALLS` has an empty file for each call that may be writing.
@@ -96,21 +97,14 @@ impl RunWorkspace {
         );
         let mut uncopied = Copies::open(root, folder.join(KEPT), MOST_COPIED_BYTES)?.add(groups);
         // Otherwise each of the run's own builds would go to the trash.
-        let written = self.snapshots()?.written_files();
-        let is_saved = |file: &PathBuf| {
-            written
-                .as_ref()
-                .is_some_and(|written| !written.contains(&*file.to_string_lossy()))
+        let built = self.snapshots()?.built_files();
+        let is_runs_own = |file: &PathBuf| {
+            let ended = built.get(&*file.to_string_lossy());
+            ended.is_some_and(|ended| changed_at(&root.join(file)) <= Some(*ended))
         };
-        let is_older = |file: &PathBuf| {
-            root.join(file)
-                .symlink_metadata()
-                .and_then(|about| about.modified())
-                .is_ok_and(|time| time < began)
-        };
-        output
-            .iter_mut()
-            .for_each(|(_, files)| files.retain(|file| is_saved(file) || is_older(file)));
+        for (_, files) in &mut output {
+            files.retain(|file| !is_runs_own(file));
+        }
         // The tracer turns a link into a copy before a write. With the sandbox off, the user has chosen to go without that.
         let links_suffice = sandbox.is_none_or(|sandbox| sandbox.can_trace);
         uncopied.extend(
@@ -151,6 +145,18 @@ impl RunWorkspace {
         Ok(partial)
     }
 
+    /// Notes which build output is the run's own, and so needs no keeping. The call had `ended` by that time.
+    pub(super) fn note_built_files(&self, writes: &Writes, ended: Time) -> Result<()> {
+        let kept = self.snapshots.join(IGNORED).join(OUTPUT);
+        // A file that was only touched, or written again with the same bytes, is still the user's.
+        let is_own = |path: &&PathBuf| {
+            path.ancestors().any(is_build_output)
+                && !is_same_file(&kept.join(path), &self.checkout.root().join(path))
+        };
+        self.snapshots()?
+            .note_built_files(writes.paths().filter(is_own), ended)
+    }
+
     /// Puts what was saved in an ignored file during a call in the trash, if the file no longer has it.
     pub(super) fn trash_if_replaced(&self, path: &Path, saved: &Path, trash: &TrashFolder) -> Result<()> {
         if saved.is_symlink() || is_same_file(saved, &self.checkout.root().join(path)) {
@@ -187,11 +193,7 @@ impl RunWorkspace {
                 _ => DELETED,
             };
             let to = trash.open()?.join(fate).join(&path);
-            // The store may be on another file system.
-            fs::create_dir_all(to.with_file_name(""))
-                .and_then(|()| fs::rename(&earlier, &to))
-                .or_else(|_| copy_file(&earlier, &to).and_then(|()| fs::remove_file(&earlier)))
-                .at(&to)?;
+            move_alone(&earlier, &to).at(&to)?;
         }
         Ok(())
     }

@@ -53,6 +53,9 @@ impl RunWorkspace {
         };
         let before = self.paths_of(before)?;
         self.snapshots()?.note_writes(&writes, &before)?;
+        if let Some(ended) = report.tree_since {
+            self.note_built_files(&writes, ended)?;
+        }
         let edits =
             self.snapshots()?
                 .outside_edits(&writes, (&before, tracing.since.unwrap_or(Time(0))), after)?;

@@ -1,37 +1,67 @@
 //! A hard link keeps a file that is removed, but not one that is written over. So it becomes a copy just before such a write.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::ReadFlags;
 
 use super::system_calls::Intent;
-use crate::walk::copy_file;
+use crate::walk::{copy_file, files_below};
 
-/// Copies the file that `intent` will write in `checkout`, if the folder `kept` has only a hard link to it.
-pub(super) fn copy_if_linked(intent: &Intent, checkout: &Path, kept: &Path) -> io::Result<()> {
-    let path = match intent {
-        // It opens the file, or truncates it, which makes no event.
-        Intent::Change(path, done) if ReadFlags::CLOSE_WRITE.contains(*done) => path,
-        _ => return Ok(()),
-    };
-    let (file, link) = (checkout.join(path), kept.join(path));
-    let is_linked = || inode_of(&link).is_some_and(|inode| Some(inode) == inode_of(&file));
-    if !is_linked() {
-        return Ok(());
-    }
-    // Another call may be about to write the same file.
-    let lock = File::open(kept)?;
-    lock.lock()?;
-    if is_linked() {
-        copy_file(&file, &link)?;
-    }
-    Ok(())
+/// A device, and an inode on it.
+type Inode = (u64, u64);
+
+pub(super) struct KeptLinks<'f> {
+    folder: &'f Path,
+    /// The call may have renamed a file, so its path does not lead to its link.
+    by_inode: OnceCell<HashMap<Inode, Vec<PathBuf>>>,
 }
 
-fn inode_of(file: &Path) -> Option<(u64, u64)> {
+impl<'f> KeptLinks<'f> {
+    pub(super) fn new(folder: &'f Path) -> Self {
+        Self {
+            folder,
+            by_inode: OnceCell::new(),
+        }
+    }
+
+    /// Copies the file that `intent` will write in `checkout`, if only a hard link keeps it.
+    pub(super) fn copy_before(&self, intent: &Intent, checkout: &Path) -> io::Result<()> {
+        let inode = match intent {
+            // It opens the file, or truncates it, which makes no event.
+            Intent::Change(path, done) if ReadFlags::CLOSE_WRITE.contains(*done) => {
+                shared_inode(&checkout.join(path))
+            }
+            _ => None,
+        };
+        let Some(links) = inode.and_then(|inode| self.by_inode.get_or_init(|| self.list()).get(&inode))
+        else {
+            return Ok(());
+        };
+        // Another call may be about to write the same file.
+        let lock = File::open(self.folder)?;
+        lock.lock()?;
+        let mut links = links.iter().filter(|link| shared_inode(link) == inode);
+        links.try_for_each(|link| copy_file(link, link))
+    }
+
+    fn list(&self) -> HashMap<Inode, Vec<PathBuf>> {
+        let mut links = HashMap::<_, Vec<_>>::new();
+        for file in files_below(self.folder, |_| true).map(|path| self.folder.join(path)) {
+            if let Some(inode) = shared_inode(&file) {
+                links.entry(inode).or_default().push(file);
+            }
+        }
+        links
+    }
+}
+
+/// None unless it is a file with several names.
+fn shared_inode(file: &Path) -> Option<Inode> {
     let about = file.symlink_metadata().ok()?;
-    about.is_file().then(|| (about.dev(), about.ino()))
+    (about.is_file() && about.nlink() > 1).then(|| (about.dev(), about.ino()))
 }

@@ -11,7 +11,7 @@ use rustix::fs::inotify::{self, CreateFlags};
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
-use super::copy_on_write::copy_if_linked;
+use super::copy_on_write::KeptLinks;
 use super::recorder::{Recorder, SETTLING};
 use super::system_calls::{Intent, intent_of, link_to};
 use crate::spool::Tracing;
@@ -97,11 +97,10 @@ impl Tracer {
         let (pass_on, received) = mpsc::channel::<(libc::seccomp_notif, Intent)>();
         thread::scope(|scope| {
             scope.spawn(|| {
+                let kept = KeptLinks::new(&checkout.kept_output);
                 for (stopped, intent) in received {
                     // The write must fail if it would destroy the only version of a file.
-                    if let Err(error) =
-                        copy_if_linked(&intent, &link_to(&checkout.folder), &checkout.kept_output)
-                    {
+                    if let Err(error) = kept.copy_before(&intent, &link_to(&checkout.folder)) {
                         respond(stopped.id, Some(error.raw_os_error().unwrap_or(libc::EIO)));
                         continue;
                     }

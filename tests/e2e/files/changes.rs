@@ -435,7 +435,7 @@ fn what_a_smudge_command_does_not_put_back_is_kept_and_what_it_decrypts_is_not()
 }
 
 #[test]
-fn what_was_in_an_ignored_build_folder_is_kept_and_the_runs_own_builds_are_not() {
+fn without_a_sandbox_to_tell_who_wrote_it_each_version_in_an_ignored_build_folder_is_kept() {
     let project = TestProject::new().after("echo dist >.gitignore; mkdir dist; echo signed >dist/release; echo old >dist/app; touch -d yesterday dist/*");
     let rebuild = "{ name = 'again', run = 'rm -r dist', tools = 'write' }";
     project
@@ -445,8 +445,8 @@ fn what_was_in_an_ignored_build_folder_is_kept_and_the_runs_own_builds_are_not()
         ))
         .exits(0);
     assert_eq!(
-        ["release", "app", "chunk"].map(|name| project.in_trash(name)),
-        ["signed\n", "old\n", ""]
+        project.shell("cd .gatefold/trash; grep -r . */output | cut -d/ -f4 | sort | xargs"),
+        "app:new app:old chunk:new release:signed\n"
     );
 }
 
