@@ -79,8 +79,8 @@ pub enum AdapterError {
         "the mode makes commits in your checkout, and this machine cannot tell a call's writes from edits that you save meanwhile"
     )]
     CannotTrace,
-    #[error("{} has a password or a token, which only namespaces could hide from a call that needs git's settings", .0.display())]
-    LoginInGitSettings(PathBuf),
+    #[error("line {1} of {path} has a password or a token, which only namespaces could hide from a call that needs git's settings", path = .0.display())]
+    LoginInGitSettings(PathBuf, usize),
     #[error("nobody plays the role `{0}`")]
     RoleWithoutAgent(String),
     #[error("the program `{0}` cannot be found")]

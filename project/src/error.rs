@@ -215,7 +215,7 @@ impl From<AdapterError> for Error {
                  describes; or go without a sandbox, with --sandbox off",
             ),
             AdapterError::CannotTrace => Self::refused(error, "start the run with --branch or --worktree"),
-            AdapterError::LoginInGitSettings(_) => Self::usage(
+            AdapterError::LoginInGitSettings(..) => Self::usage(
                 error,
                 "move it to a credential helper, as `git help credentials` describes; or let calls read it, by adding the file to `allow.read` in your own settings",
             ),

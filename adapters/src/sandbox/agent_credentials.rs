@@ -31,7 +31,9 @@ pub fn is_withheld_from_agents(name: &str, value: &str) -> bool {
         .split_whitespace()
         .any(|prefix| capitals.starts_with(prefix))
         && !capitals.contains("WEBHOOK");
-    Secrets::is_credential(name, value) && !is_harmless_address && !is_for_model
+    // Git fails if one of these is missing, so calls get them without their logins.
+    let is_for_git = name.starts_with(crate::git::logins::VARIABLE_PREFIX);
+    Secrets::is_credential(name, value) && !is_harmless_address && !is_for_model && !is_for_git
 }
 
 /// The texts in which an agent may be told to read a variable: its command line, its scripts and its settings.

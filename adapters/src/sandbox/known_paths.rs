@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
-use crate::git::logins::{has_login, settings_files};
+use crate::git::logins::{has_login, own_variable, settings_files};
 
 /// Relative to the home folder. `.config` and `.cache` follow the XDG variables as well.
 const CREDENTIALS: &[&str] = &[
@@ -263,7 +263,7 @@ pub fn is_sensitive(path: &Path, is_written: bool, git_folders: &[PathBuf]) -> b
     let variables = Variables::present();
     let resolved = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
     let path = resolved(path);
-    if has_login(&path) && settings_files(git_folders, |name| variables.path(name)).contains(&path) {
+    if has_login(&path) && settings_files(git_folders, &own_variable).contains(&path) {
         return true;
     }
     let mut guarded = credentials(&variables);

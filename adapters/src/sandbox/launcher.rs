@@ -40,7 +40,7 @@ pub(super) struct Order {
     pub(super) policy: Policy,
     pub(super) folder: PathBuf,
     pub(super) is_traced: bool,
-    /// The program and its arguments. Empty if the sandbox is only being tried.
+    /// The program and its arguments.
     pub(super) words: Vec<String>,
     pub(super) variables: Vec<(OsString, OsString)>,
 }
@@ -120,39 +120,21 @@ pub(crate) fn launch(arguments: &[OsString]) -> io::Result<()> {
     let Ok((order, mut descriptors)) = receive::<Order>(&socket) else {
         return Ok(());
     };
-    let listeners = match confine(&order) {
+    let listeners = match enter_namespaces(&order) {
         Ok(listeners) => listeners,
         Err(error) => return failed(error),
-    };
-    let mut words = order.words;
-    if order.mechanism == Mechanism::Seatbelt {
-        words = super::seatbelt::wrap(&order.policy, words);
-    }
-    let (Some((program, arguments)), Some(stdin)) = (words.split_first(), descriptors.pop()) else {
-        return send(&socket, &Message::Started { is_traced: false }, &[]);
     };
     // A signal to the process group is meant for the program, whose status must still be reported.
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    // Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
-    #[cfg(target_os = "linux")]
-    let tracing = order
-        .is_traced
-        .then(crate::writes::install_filter)
-        .and_then(Result::ok);
-    #[cfg(not(target_os = "linux"))]
-    let tracing = None::<OwnedFd>;
-    let started = Command::new(program)
-        .args(arguments)
-        .env_clear()
-        .envs(order.variables)
-        .current_dir(&order.folder)
-        .stdin(stdin)
-        .spawn();
-    let program = match started {
-        Ok(child) => Pid::from_child(&child),
-        Err(error) => return send(&socket, &Message::CannotStart(error.to_string()), &[]),
+    // Only this thread is restricted, and it ends at once. The program cannot trace the others, which keep their capabilities.
+    let (mechanism, stdin) = (order.mechanism, descriptors.pop());
+    let starting = std::thread::Builder::new().spawn(move || start_program(order, stdin))?;
+    let (program, tracing) = match starting.join() {
+        Ok(Ok(started)) => started,
+        Ok(Err(message)) => return send(&socket, &message, &[]),
+        Err(panic) => std::panic::resume_unwind(panic),
     };
     // From here on the program runs, also if nobody listens any more.
     let descriptors = Vec::from_iter(
@@ -173,7 +155,7 @@ pub(crate) fn launch(arguments: &[OsString]) -> io::Result<()> {
     loop {
         match rustix::process::wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == program => {
-                let is_last = order.mechanism == Mechanism::Namespaces && is_childless();
+                let is_last = mechanism == Mechanism::Namespaces && is_childless();
                 let status = status.as_raw();
                 let _ = send(&socket, &Message::Exited { status, is_last }, &[]);
             }
@@ -193,17 +175,53 @@ fn restart_in_new_namespace(arguments: &[OsString]) -> io::Result<()> {
         .map(drop)
 }
 
+/// Returns the program, and the listener for its system calls.
+fn start_program(order: Order, stdin: Option<OwnedFd>) -> Result<(Pid, Option<OwnedFd>), Message> {
+    restrict_thread(&order).map_err(|error| Message::CannotConfine(error.to_string()))?;
+    let mut words = order.words;
+    if order.mechanism == Mechanism::Seatbelt {
+        words = super::seatbelt::wrap(&order.policy, words);
+    }
+    let (Some((program, arguments)), Some(stdin)) = (words.split_first(), stdin) else {
+        return Err(Message::CannotStart("the order has no program".into()));
+    };
+    // Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
+    #[cfg(target_os = "linux")]
+    let tracing = order
+        .is_traced
+        .then(crate::writes::install_filter)
+        .and_then(Result::ok);
+    #[cfg(not(target_os = "linux"))]
+    let tracing = None;
+    let started = Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .envs(order.variables)
+        .current_dir(&order.folder)
+        .stdin(stdin)
+        .spawn();
+    let child = started.map_err(|error| Message::CannotStart(error.to_string()))?;
+    Ok((Pid::from_child(&child), tracing))
+}
+
 /// Returns the listeners of a new network namespace.
-#[cfg(target_os = "linux")]
-fn confine(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
-    let mut listeners = Vec::new();
+fn enter_namespaces(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
     match order.mechanism {
-        Mechanism::Namespaces => listeners = super::namespaces::enter(&order.policy)?,
+        #[cfg(target_os = "linux")]
+        Mechanism::Namespaces => super::namespaces::enter(&order.policy),
+        _ => Ok(Vec::new()),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn restrict_thread(order: &Order) -> io::Result<()> {
+    match order.mechanism {
+        Mechanism::Namespaces if order.policy.is_permissive() => {}
+        Mechanism::Namespaces => super::landlock::scope_abstract_sockets()?,
         Mechanism::Landlock => super::landlock::restrict(&order.policy)?,
         Mechanism::Seatbelt => return Err(io::ErrorKind::Unsupported.into()),
     }
-    super::namespaces::drop_capabilities()?;
-    Ok(listeners)
+    super::namespaces::drop_capabilities()
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -213,9 +231,9 @@ fn restart_in_new_namespace(_: &[OsString]) -> io::Result<()> {
 
 /// `sandbox-exec` does the confining.
 #[cfg(not(target_os = "linux"))]
-fn confine(order: &Order) -> io::Result<Vec<std::net::TcpListener>> {
+fn restrict_thread(order: &Order) -> io::Result<()> {
     match order.mechanism {
-        Mechanism::Seatbelt => Ok(Vec::new()),
+        Mechanism::Seatbelt => Ok(()),
         _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }

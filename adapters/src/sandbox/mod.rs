@@ -20,6 +20,8 @@ mod plan;
 mod policy;
 mod probe;
 mod proxy;
+#[cfg(target_os = "linux")]
+mod remounts;
 mod seatbelt;
 mod temporary;
 mod tool_channel;

@@ -190,7 +190,7 @@ fn unescape(field: &[u8]) -> PathBuf {
 }
 
 /// In a user namespace, the kernel refuses a remount that would drop one of the mount's restrictions.
-fn make_read_only(path: &Path) -> rustix::io::Result<()> {
+pub(super) fn make_read_only(path: &Path) -> rustix::io::Result<()> {
     let present = rustix::fs::statvfs(path)?.f_flag;
     let mut flags = MountFlags::BIND | MountFlags::RDONLY;
     flags.set(MountFlags::NOSUID, present.contains(StatVfsMountFlags::NOSUID));

@@ -59,9 +59,7 @@ pub(super) fn leave_network() -> io::Result<()> {
 pub(super) fn enter(policy: &Policy) -> io::Result<Vec<TcpListener>> {
     unshare(CloneFlags::CLONE_NEWNS).map_err(during("unshare"))?;
     super::mounts::apply(policy)?;
-    if !policy.is_permissive() {
-        super::landlock::scope_abstract_sockets()?;
-    }
+    super::remounts::keep_files_mounted(policy)?;
     let Some(ports) = &policy.ports else {
         return Ok(Vec::new());
     };
@@ -89,7 +87,7 @@ fn bring_loopback_up() -> io::Result<()> {
     Ok(())
 }
 
-/// Neither this process nor a program that it starts can get them back.
+/// Neither this thread nor a program that it starts can get them back.
 pub(super) fn drop_capabilities() -> io::Result<()> {
     let mut kept = CapabilitySet::empty();
     if rustix::process::geteuid().is_root() {

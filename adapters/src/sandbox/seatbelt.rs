@@ -5,10 +5,7 @@ use std::path::Path;
 use super::policy::{Access, Policy};
 
 /// The command that runs `words` under the policy.
-pub(super) fn wrap(policy: &Policy, mut words: Vec<String>) -> Vec<String> {
-    if words.is_empty() {
-        words.push("/usr/bin/true".into());
-    }
+pub(super) fn wrap(policy: &Policy, words: Vec<String>) -> Vec<String> {
     let mut command = vec![
         "/usr/bin/sandbox-exec".to_owned(),
         "-p".into(),

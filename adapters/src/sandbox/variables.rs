@@ -77,6 +77,10 @@ impl Variables {
             .filter(|value| !value.is_empty())
     }
 
+    pub(super) fn get_os(&self, name: &str) -> Option<OsString> {
+        self.0.get(OsStr::new(name)).cloned()
+    }
+
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
     }

@@ -37,7 +37,7 @@ use crate::checkout::Checkout;
 use crate::env_files::SeenCredentials;
 use crate::error::{At, Result};
 use crate::folder_cache::FolderCache;
-use crate::git::logins::{path_in_own_variable, settings_files};
+use crate::git::logins::{own_variable, settings_files};
 use crate::git::{ObjectCache, Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::spool::Spool;
@@ -124,7 +124,7 @@ impl RunWorkspace {
         SeenCredentials {
             cache: self.folders.clone(),
             folder: self.snapshots.join("credentials"),
-            git_settings: settings_files(&self.checkout.git_folders(), path_in_own_variable),
+            git_settings: settings_files(&self.checkout.git_folders(), &own_variable),
             roots: [root, checkout_of(root).unwrap_or(root)]
                 .map(Path::to_owned)
                 .into(),

@@ -103,7 +103,7 @@ impl Plan {
         }
     }
 
-    fn hide(&mut self, path: &Path) {
+    pub(super) fn hide(&mut self, path: &Path) {
         if let Ok(path) = path.canonicalize()
             && !path.starts_with("/dev")
             && matches!(self.policy.access(&path), Access::Read | Access::Write)

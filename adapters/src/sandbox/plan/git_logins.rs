@@ -1,11 +1,15 @@
 //! Keeping the logins in git's settings from a call. Git fails without its settings, so they cannot simply be hidden.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
 use super::{Plan, Request};
 use crate::error::{AdapterError, Result};
-use crate::git::logins::{has_login, logins_in, path_in_own_variable, settings_files, without};
+use crate::git::logins::{
+    cleaned_variables, credential_stores, line_of_login, own_variable, settings_files, without_logins,
+};
+use crate::layout::checkout_of;
 use crate::sandbox::policy::Access;
 use crate::sandbox::{Mechanism, Sandbox, TemporaryFolder};
 use crate::walk::read_small;
@@ -16,16 +20,12 @@ impl Sandbox {
         if self.mechanism == Mechanism::Namespaces {
             return Ok(());
         }
-        self.files_to_replace(git_folders, path_in_own_variable).map(drop)
+        self.files_to_replace(settings_files(git_folders, &own_variable))
+            .map(drop)
     }
 
-    /// The files with a login that the user has not allowed calls to read. Only a mount can replace a file.
-    fn files_to_replace(
-        &self,
-        git_folders: &[PathBuf],
-        path_in: impl Fn(&str) -> Option<PathBuf>,
-    ) -> Result<Vec<PathBuf>> {
-        let mut files = settings_files(git_folders, path_in);
+    /// Those with a login that the user has not allowed calls to read, each with its text. Only a mount can replace a file.
+    fn files_to_replace(&self, mut files: BTreeSet<PathBuf>) -> Result<Vec<(PathBuf, String)>> {
         for allowed in self
             .allowed
             .read
@@ -34,53 +34,48 @@ impl Sandbox {
         {
             files.remove(&allowed);
         }
-        files.retain(|file| has_login(file));
-        match files.first() {
-            Some(file) if self.mechanism != Mechanism::Namespaces => {
-                Err(AdapterError::LoginInGitSettings(file.clone()))
+        let mut found = Vec::new();
+        for file in files {
+            let text = read_small(&file).unwrap_or_default();
+            match line_of_login(&text) {
+                Some(_) if self.mechanism == Mechanism::Namespaces => found.push((file, text)),
+                Some(line) => return Err(AdapterError::LoginInGitSettings(file, line)),
+                None => {}
             }
-            _ => Ok(Vec::from_iter(files)),
         }
+        Ok(found)
     }
 }
 
 impl Plan {
-    pub(super) fn replace_git_settings(
+    pub(super) fn hide_git_logins(
         &mut self,
         request: &Request,
         temporary: &TemporaryFolder,
     ) -> io::Result<()> {
+        let variable = |name: &str| self.variables.get_os(name);
+        let (files, cleaned) = (
+            settings_files(&request.git_folders, &variable),
+            cleaned_variables(&variable),
+        );
+        for (name, value) in cleaned {
+            self.variables.set(&name, value);
+        }
+        let checkout = checkout_of(&request.workspace).unwrap_or(&request.workspace);
+        for text in files.iter().filter_map(|file| read_small(file)) {
+            for store in credential_stores(&text) {
+                self.hide(&checkout.join(self.with_home(&store.replace("$HOME", "~"))));
+            }
+        }
         let files = request
             .sandbox
-            .files_to_replace(&request.git_folders, |name| self.variables.path(name))
+            .files_to_replace(files)
             .map_err(io::Error::other)?;
-        for (number, file) in files.iter().enumerate() {
-            let text = read_small(file).unwrap_or_default();
-            let cleaned = text
-                .split_inclusive('\n')
-                .map(|line| without(line, logins_in(line)));
+        for (number, (file, text)) in files.iter().enumerate() {
             let copy = temporary.path().join(format!("git-settings-{number}"));
-            fs::write(&copy, String::from_iter(cleaned))?;
+            fs::write(&copy, without_logins(text))?;
             self.policy.set(file, Access::Replaced(copy));
         }
         Ok(())
-    }
-
-    /// Git also takes settings from `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`, and fails if one of a pair is missing.
-    pub(super) fn clean_git_variables(&mut self) {
-        for number in 0.. {
-            let names = ["KEY", "VALUE"].map(|part| format!("GIT_CONFIG_{part}_{number}"));
-            let [Some(key), value] = names
-                .each_ref()
-                .map(|name| self.variables.get(name).map(str::to_owned))
-            else {
-                return;
-            };
-            let value = value.unwrap_or_default();
-            let setting = format!("{key} = {value}");
-            for (name, text) in names.iter().zip([key, value]) {
-                self.variables.set(name, without(&text, logins_in(&setting)));
-            }
-        }
     }
 }

@@ -102,8 +102,7 @@ pub(super) fn plan(
     if !publishes {
         plan.isolate_system(request, words, temporary)?;
         plan.hide_checkout(request)?;
-        plan.clean_git_variables();
-        plan.replace_git_settings(request, temporary)?;
+        plan.hide_git_logins(request, temporary)?;
         plan.hide_credentials(request, words);
         plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {

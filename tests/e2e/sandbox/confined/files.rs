@@ -1,7 +1,6 @@
 //! What a call can write.
 
 use super::*;
-use crate::test_project::eventually;
 
 on_each_machine! {
     a_call_writes_only_its_worktree_its_temporary_folder_and_caches
@@ -314,98 +313,6 @@ fn a_check_on_a_branch_does_not_find_a_package_that_only_the_checkout_would_have
             ])
             .exits(exit);
     }
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_call_can_use_gits_settings_but_not_the_logins_in_them() {
-    let mut project = Machine::Namespaces.project();
-    project.shell(crate::test_project::GIT_LOGINS);
-    project.shell(&OTHER_GIT_LOGINS.join("\n"));
-    project.environment.extend(
-        [
-            ("GIT_CONFIG_COUNT", "1"),
-            ("GIT_CONFIG_KEY_0", "http.extraheader"),
-            ("GIT_CONFIG_VALUE_0", "Authorization: Bearer madeup0010"),
-        ]
-        .map(|(name, value)| (name, value.into())),
-    );
-    for place in [&[][..], WORKTREE] {
-        project.tries(
-            COMMAND,
-            place,
-            &[
-                "+git remote get-url c | grep some-company",
-                "-git config --list | grep madeup",
-                "+cat ~/work ~/nested $CHECKOUT/.git/modules/lib/a/config",
-                "-cat ~/work ~/nested $CHECKOUT/.git/modules/lib/a/config | grep madeup",
-                "-touch .git/config.lock",
-            ],
-        );
-    }
-}
-
-/// Each puts a login in a place of its own.
-const OTHER_GIT_LOGINS: [&str; 5] = [
-    "git config github.token madeup0005",
-    r#"git config credential.helper '!f() { echo "password=madeup0006"; }; f'"#,
-    "git config includeIf.gitdir:/elsewhere/.path '~/work'; git config --file ~/work sendemail.smtpPass madeup0007",
-    "git config include.path ~/first; git config --file ~/first include.path nested; git config --file ~/nested a.token madeup0008",
-    "mkdir -p .git/modules/lib; git init -q --bare .git/modules/lib/a; git -C .git/modules/lib/a remote add a https://me:madeup0009@host.invalid/a",
-];
-
-#[test]
-#[ignore = "needs Landlock"]
-fn a_machine_that_cannot_hide_a_login_in_gits_settings_refuses_the_run() {
-    let run = |project: &TestProject| {
-        project
-            .start_confined("{ name = 'a', run = 'git status' }", "true")
-            .finish()
-    };
-    for login in crate::test_project::GIT_LOGINS
-        .lines()
-        .filter(|line| line.contains("madeup"))
-        .chain(OTHER_GIT_LOGINS)
-    {
-        let project = Machine::Landlock.project();
-        project.shell(login);
-        run(&project)
-            .exits(2)
-            .says("has a password or a token")
-            .says("credential helper");
-        assert!(!project.worktree().exists(), "{login}");
-    }
-
-    let project = Machine::Landlock.project();
-    project.shell(OTHER_GIT_LOGINS[0]);
-    project.write("gatefold.toml", "allow.read = ['.git/config']");
-    run(&project).exits(2).says("your own settings");
-    project.shell("rm gatefold.toml");
-    project.settings(&format!(
-        "allow.read = ['{}/.git/config']",
-        project.root.display()
-    ));
-    run(&project).exits(0);
-
-    let project = Machine::Landlock.project();
-    project.shell(r#"git config credential.helper '!f() { echo "password=$(cat ~/token)"; }; f'; git config a.usePassword false"#);
-    run(&project).exits(0);
-}
-
-#[test]
-#[ignore = "needs Landlock"]
-fn a_login_that_appears_in_gits_settings_during_a_run_stops_the_next_call() {
-    let project = Machine::Landlock.project();
-    let phases =
-        "{ name = 'a', run = 'touch began; until git config a.token >/dev/null; do sleep 0.01; done' },
-        { name = 'b', run = 'touch read' }";
-    let running = project.start_confined(phases, "true");
-    eventually("the first call runs", || {
-        project.worktree().join("began").exists()
-    });
-    project.shell("printf '[a]\\ntoken = madeup0001\\n' >>.git/config");
-    running.finish().exits(3).says("has a password or a token");
-    assert!(!project.worktree().join("read").exists());
 }
 
 fn worktree_setup_is_confined(machine: Machine) {

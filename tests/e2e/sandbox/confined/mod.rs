@@ -2,6 +2,7 @@
 
 mod credentials;
 mod files;
+mod git_logins;
 mod machines;
 mod network;
 mod outside_edits;

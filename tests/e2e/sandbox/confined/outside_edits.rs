@@ -230,6 +230,64 @@ fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() 
 
 #[test]
 #[ignore = "needs namespaces"]
+fn linked_build_output_outlasts_a_write_under_another_name() {
+    let later = "{ name = 'later', run = 'echo made >build/moved', tools = 'write' }";
+    let project = project_with(
+        "cd build; mv a renamed; echo made >renamed; mv d e; echo made >e/b; ln c link; echo made >link; mv f moved",
+    );
+    project.shell("echo build >>.git/info/exclude; mkdir -p build/d; cd build; seq 20000 | xargs touch");
+    project.shell("cd build; for f in a d/b c f; do echo mine >$f; done");
+    project.play(&format!("{BUILD}, {later}"), &[]).exits(0);
+    assert_eq!(
+        project.shell("for f in a d/b c f; do cat .gatefold/trash/*/output/build/$f; done"),
+        "mine\n".repeat(4)
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_users_content_in_a_build_folder_goes_to_the_trash_whoever_has_touched_the_file() {
+    let phases = r#"{ name = 'first', run = 'sh "$NOTES/call.sh"', tools = 'write' }, { name = 'clean', run = 'rm -r build', tools = 'write' }"#;
+    for has_tracer in [true, false] {
+        let project = project_with("cd build; touch touched; sed -i s/x/y/ rewritten; echo made >built");
+        project.shell("echo build >>.git/info/exclude; mkdir build; cd build; for f in touched rewritten extended; do echo mine $f >$f; done");
+        if !has_tracer {
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+        }
+        project
+            .run(&["run", &project.mode(phases), "g", "--id=r", "--pause-after=first"])
+            .exits(3);
+        project.shell("cd build; echo mine built >built; echo mine new >new; echo mine more >>extended");
+        project.gatefold("resume r").exits(0);
+        assert_eq!(
+            project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+            "built extended more new rewritten touched\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
+    let project = project_with(
+        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc | grep -q madeup || test -w gatefold.toml; }
+        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
+    );
+    let saves = "git config a.token madeup0001; echo madeup0002 >~/new; mv ~/new ~/.git-credentials
+        mv ~/.netrc ~/old || :; echo madeup0003 >~/.netrc; : >new; mv new gatefold.toml";
+    project.shell(saves);
+    project.play(BUILD, &[saves]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_call_cannot_reach_the_launchers_memory() {
+    let project = project_with("! ( : <>/proc/1/mem )");
+    project.play(BUILD, &[]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn build_output_that_can_be_neither_traced_nor_copied_is_read_only() {
     let project = project_with("echo made >build/small; echo made >build/large");
     project.shell(
