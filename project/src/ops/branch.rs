@@ -85,10 +85,10 @@ pub async fn put_on_branch(
     }
     let passed = passed_tree(project, &run, name)?;
     // Only a run that waits can record a person's decision to go without that verdict.
-    if let Some(phase) = run.state.still_objecting_to_commit().first() {
+    if let Some(phase) = run.state.still_objecting_to_commit(passed).first() {
         let phase = truncate(phase, 100);
         return Err(Error::refused(
-            format!("{phase} objected to this change in an earlier run, and has not judged it since"),
+            format!("{phase} objected to this change earlier, and has not judged it since"),
             check_alone(project, id, name),
         ));
     }

@@ -275,10 +275,10 @@ impl Record {
     pub(crate) fn objections(&self) -> Vec<EarlierObjection> {
         let (state, last) = (self.state(), self.state().final_tree());
         let rejected = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
-        let verdicts = self
-            .results
-            .iter()
-            .filter(|result| result.is_verdict() && !result.outcome.overridden);
+        let verdicts = self.results.iter().filter(|result| {
+            (result.is_evidence() || (result.is_verdict() && self.is_about_base(result)))
+                && !result.outcome.overridden
+        });
         let latest = BTreeMap::from_iter(
             verdicts.filter_map(|result| Some(((result.at.label(), result.tree()?), result))),
         );
@@ -303,44 +303,60 @@ impl Record {
                 .for_each(|objection| objection.carry(judged, last));
         }
         objections.retain(|objection| !objection.trees.is_empty());
-        objections.extend(
-            self.still_objecting(&rejected)
-                .into_iter()
-                .map(|phase| EarlierObjection {
-                    phase,
-                    trees: BTreeSet::new(),
-                }),
-        );
+        objections.extend(self.still_objecting().into_iter().map(|phase| EarlierObjection {
+            phase,
+            trees: BTreeSet::new(),
+        }));
         objections
     }
 
-    /// The phases whose last verdict, in this run or an earlier one, is an objection that nobody has set aside.
-    fn still_objecting(&self, rejected: &BTreeSet<String>) -> BTreeSet<String> {
-        let (state, mut phases) = (self.state(), BTreeSet::new());
-        // A person was asked before the commit.
-        if state.delivery.commits.is_empty() || state.still_objecting_to_commit().is_empty() {
-            phases.extend(state.still_objecting());
+    /// Whether it is about the files without any of the change.
+    fn is_about_base(&self, result: &Reached) -> bool {
+        result.tree().is_some() && result.tree() == self.state().base_tree.as_deref()
+    }
+
+    /// In a part's worktree, only a verdict on the files that the part was given is about the run's own.
+    fn is_about_own_files(&self, result: &Reached) -> bool {
+        result.worktree.as_ref().is_none_or(|owner| {
+            let given = self.state().worktrees.get(owner).and_then(|own| own.change());
+            *owner == result.at || given.is_some_and(|(given, _)| result.tree() == Some(given))
+        })
+    }
+
+    /// The phases whose last verdict on the change, in this run or an earlier one, is an objection that nobody has set aside.
+    fn still_objecting(&self) -> BTreeSet<String> {
+        let (state, delivery) = (self.state(), &self.state().delivery);
+        let last = state.final_tree().unwrap_or_default();
+        let mut phases = BTreeSet::from_iter(state.still_objecting());
+        let holding_up = state.still_objecting_to_commit(last);
+        if delivery.commits.is_empty() {
+            phases.extend(holding_up);
+        } else {
+            // A person was asked before the commit.
+            phases.retain(|phase| !holding_up.contains(phase));
         }
         // A mode may go on from an objection, as when a fix needs no second review.
-        if state.delivery.passed.is_none() {
-            // A reviewer may have a worktree of its own. Other verdicts in a part's worktree are about that part's change.
-            let is_about_own_files = |result: &Reached| {
-                result.worktree.as_ref().is_none_or(|owner| *owner == result.at)
-                    || result.tree().is_some_and(|tree| rejected.contains(tree))
-            };
-            let verdicts = self
-                .results
+        let has_passed = delivery.passed.is_some()
+            && [&delivery.passed, &delivery.published]
                 .iter()
-                .filter(|result| result.is_verdict() && is_about_own_files(result));
-            let last = BTreeMap::from_iter(verdicts.map(|result| (result.at.label_across_runs(), result)));
-            let objects =
-                |result: &Reached| result.outcome.rejects_files_at(&result.at) && !result.outcome.overridden;
-            phases.extend(
-                last.into_iter()
-                    .filter(|(_, result)| objects(result))
-                    .map(|(phase, _)| phase),
-            );
-        }
+                .any(|tree| tree.as_deref() == Some(last));
+        let verdicts = self
+            .results
+            .iter()
+            .filter(|result| !has_passed && result.is_verdict());
+        let latest = BTreeMap::from_iter(verdicts.map(|result| (result.at.label_across_runs(), result)));
+        let objects = |result: &Reached| {
+            result.outcome.rejects_files_at(&result.at)
+                && !result.outcome.overridden
+                && self.is_about_own_files(result)
+                && !self.is_about_base(result)
+        };
+        phases.extend(
+            latest
+                .into_iter()
+                .filter(|(_, result)| objects(result))
+                .map(|(phase, _)| phase),
+        );
         phases
     }
 

@@ -496,29 +496,79 @@ fn an_objection_from_before_the_first_write_stands_in_a_follow_up() {
     project
         .with_goal("touch bad", &format!("run {mode} quick --id=r --worktree"))
         .exits(0);
+    project.with_goal(":", "continue r again --id=second").exits(0);
     project
-        .with_goal(":", "continue r again --id=second --branch=b")
-        .exits(0)
-        .says("review objects");
-    project
-        .with_goal(":", "continue second quick --id=third")
-        .exits(0)
-        .says("review of an earlier run");
-    project
-        .with_goal("touch typo", "continue third quick")
-        .exits(3)
+        .gatefold("apply second --branch b")
+        .exits(1)
         .says("review objected to");
+    for (goal, command) in [
+        (":", "continue r again --branch=b"),
+        (":", "continue second quick --branch=b"),
+        ("touch typo", "continue second quick --branch=b"),
+    ] {
+        project
+            .with_goal(goal, command)
+            .exits(3)
+            .says("review objected to")
+            .says("retry");
+    }
     assert_eq!(project.shell("git branch --list b"), "");
 }
 
 #[test]
 fn the_objection_of_a_reviewer_with_a_worktree_of_its_own_holds_up_a_follow_up() {
-    let review = SKIPPABLE.replace("run =", "copies = 2, worktree = true, run =");
-    let project = objected(&format!("{{ name = 'test', run = 'true' }}, {review}"));
+    for reviewer in ["run = 'false'", "mode = './inner.toml'"] {
+        let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+        let mode = project.mode(&format!(
+            r#"{{ name = 'baseline', run = 'true' }}, {{ name = 'build', agent = 'worker', prompt = 'p' }},
+            {{ name = 'review', {reviewer}, copies = 2, worktree = true, when = "goal != 'quick'", on = {{ fail = 'fix' }} }},
+            {{ name = 'fix', run = 'touch fixed', tools = 'write', routed = true, on = {{ pass = 'fail' }} }},
+            {{ name = 'test', run = 'true' }}"#
+        ));
+        let inner = "format = 1\nname = 'inner'\nphase = [{ name = 'judge', run = 'false', on = { fail = 'end:fail' } }]";
+        std::fs::write(std::path::Path::new(&mode).with_file_name("inner.toml"), inner).unwrap();
+        project
+            .with_goal("touch bad", &format!("run {mode} g --id=r --branch=b"))
+            .exits(1);
+        project
+            .with_goal("touch typo", "continue r quick")
+            .exits(3)
+            .says("has not judged since");
+    }
+}
+
+#[test]
+fn an_objection_to_the_files_without_the_change_holds_up_no_commit() {
+    let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+    let mode = project.mode(&format!(
+        "{SKIPPABLE}, {{ name = 'build', agent = 'worker', prompt = 'p' }}, {{ name = 'test', run = 'true' }}"
+    ));
     project
-        .gatefold("continue r quick --id=edits")
-        .exits(3)
-        .says("has not judged since");
+        .with_goal(":", &format!("run {mode} g --id=r --worktree"))
+        .exits(1);
+    project
+        .with_goal("touch new", "continue r quick --id=more")
+        .exits(0);
+    project.gatefold("apply more --branch b").exits(0);
+}
+
+#[test]
+fn settling_a_phase_before_a_follow_ups_first_write_does_not_cost_its_commit() {
+    let project = TestProject::new().hook(r#"sh "$NOTES/goal""#);
+    let mode = project.mode(
+        "{ name = 'plan', run = '[ $GATEFOLD_RUN = r ]' }, { name = 'build', agent = 'worker', prompt = 'p' }, { name = 'test', run = 'true' }",
+    );
+    project
+        .with_goal("touch first", &format!("run {mode} g --id=r --worktree"))
+        .exits(0);
+    project
+        .with_goal("touch second", "continue r again --id=more --branch=b")
+        .exits(3);
+    project
+        .gatefold("settle more --outcome pass --reason fine")
+        .exits(0);
+    project.gatefold("resume more").exits(0);
+    assert_eq!(project.files_on("b"), "first\nsecond\n");
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl Committer<'_> {
             return Ok(());
         }
         let phases = listed_briefly(still_objecting);
-        self.ask(key, format!("the commit would have a change that {phases} objected to in an earlier run, and has not judged since; `retry` commits it all the same"))
+        self.ask(key, format!("the commit would have a change that {phases} objected to earlier, and has not judged since; `retry` commits it all the same"))
     }
 
     pub(super) fn ask_about_branch(&self, key: &str) -> Result<()> {

@@ -33,6 +33,8 @@ pub struct Delivery {
     pub published: Option<String>,
     /// The [rejected trees](State::rejected_trees) when the outermost mode ended.
     rejected: Vec<(String, String)>,
+    /// The [objections from before the first write](State::rejected_before_work) at that time.
+    rejected_before_work: Vec<(String, String)>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
     /// The rule that does not hold for the files that the mode has ended on, or that a phase was to commit.
@@ -44,7 +46,7 @@ pub struct Delivery {
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
     pub ending: Option<Address>,
-    /// The number of the event that started the first call with write tools, or that took over an earlier run's change.
+    /// The number of the event that started the first call with write tools.
     first_write: Option<u64>,
 }
 
@@ -142,15 +144,24 @@ impl State {
         if !self.scopes.contains_key(&Address::default()) {
             return self.delivery.rejected.clone();
         }
-        let rejected = self.phases_since_work().flat_map(|(name, phase)| {
-            phase.rejected().filter_map(move |tree| match tree {
-                Tree::Git(tree) => Some((name.clone(), tree.clone())),
-                _ => None,
-            })
-        });
+        let rejected = self.phases_since_work().flat_map(rejected_by);
         let inherited = self.earlier_rejected_trees().into_iter();
         let inherited = inherited.map(|(phase, tree)| (format!("{phase} of an earlier run"), tree));
         Vec::from_iter(BTreeSet::from_iter(rejected.chain(inherited)))
+    }
+
+    /// As [`rejected_trees`](Self::rejected_trees), for the verdicts from before the first write. In a follow-up, such a one
+    /// may be a review of the earlier change, or only a choice of route.
+    pub(super) fn rejected_before_work(&self) -> Vec<(String, String)> {
+        let Some(root) = self.scopes.get(&Address::default()) else {
+            return self.delivery.rejected_before_work.clone();
+        };
+        let is_settled = |phase: &Progress| phase.outcome.as_ref().is_some_and(|latest| latest.overridden);
+        let early = root
+            .phases
+            .iter()
+            .filter(|(_, phase)| Some(phase.judged_seq) <= self.delivery.first_write && !is_settled(phase));
+        Vec::from_iter(early.flat_map(rejected_by))
     }
 
     /// The snapshots that an earlier run's objection stands against, each after its phase.
@@ -250,9 +261,7 @@ impl State {
             }
             Fact::Observed(Observation::RunFollows { earlier }) => {
                 self.base_tree = earlier.base.clone().map(|(tree, _)| tree);
-                let delivery = Arc::make_mut(&mut self.delivery);
-                delivery.first_write = earlier.base.is_some().then_some(self.seq);
-                delivery.follows = Some(earlier.clone());
+                Arc::make_mut(&mut self.delivery).follows = Some(earlier.clone());
             }
             Fact::Observed(Observation::HistoryInherited { history }) => {
                 let delivery = Arc::make_mut(&mut self.delivery);
@@ -283,9 +292,10 @@ impl State {
             }
             Fact::Decided(Decision::ModeEnded { at, outcome }) if at.is_root() => {
                 let (passed, is_overridden) = (self.passing_tree().map(str::to_owned), self.is_overridden());
-                let rejected = self.rejected_trees();
+                let (rejected, before_work) = (self.rejected_trees(), self.rejected_before_work());
                 let delivery = Arc::make_mut(&mut self.delivery);
                 delivery.rejected = rejected;
+                delivery.rejected_before_work = before_work;
                 if outcome == outcome::DONE {
                     delivery.passed = passed;
                     delivery.is_overridden = is_overridden;
@@ -294,4 +304,12 @@ impl State {
             _ => {}
         }
     }
+}
+
+/// The snapshots that a phase objects to, each after the phase's name.
+fn rejected_by<'s>((name, phase): (&'s String, &'s Arc<Progress>)) -> impl Iterator<Item = (String, String)> {
+    phase.rejected().filter_map(|tree| match tree {
+        Tree::Git(tree) => Some((name.clone(), tree.clone())),
+        _ => None,
+    })
 }

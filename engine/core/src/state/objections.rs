@@ -1,6 +1,7 @@
 //! Which files an objection stands against. Only work on the files answers it, and a command's report or cache is none.
 //! Nor does a formatter answer a review.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::mode::Requirement;
@@ -122,15 +123,23 @@ impl State {
         Vec::from_iter(to_any_version.map(|objection| objection.phase.clone()))
     }
 
-    /// Those of them whose objection is about work that no commit has yet.
+    /// The phases that hold up a follow-up's commit of the snapshot `tree`, until a person decides to go without their pass.
     #[doc(hidden)]
-    pub fn still_objecting_to_commit(&self) -> Vec<String> {
-        let follows = self.delivery.follows.as_ref();
-        if follows.is_some_and(|earlier| earlier.base.is_some()) {
-            self.still_objecting()
-        } else {
-            Vec::new()
+    pub fn still_objecting_to_commit(&self, tree: &str) -> Vec<String> {
+        // Without a base, the commit has nothing of the earlier change.
+        if self
+            .delivery
+            .follows
+            .as_ref()
+            .is_none_or(|earlier| earlier.base.is_none())
+        {
+            return Vec::new();
         }
+        let own = self.rejected_before_work().into_iter();
+        let own = own.filter(|(_, rejected)| rejected == tree && self.base_tree.as_ref() != Some(rejected));
+        Vec::from_iter(BTreeSet::from_iter(
+            own.map(|(phase, _)| phase).chain(self.still_objecting()),
+        ))
     }
 
     /// A phase withdraws an earlier run's objection to certain files by passing those very files.

@@ -94,7 +94,7 @@ impl Driver {
                     message: engine.text(&run.id, message).await?.as_str().to_owned(),
                     check: run.state.delivery.check_of(&tree).cloned(),
                     earlier_objections: run.state.earlier_rejected_trees(),
-                    still_objecting: run.state.still_objecting_to_commit(),
+                    still_objecting: run.state.still_objecting_to_commit(&tree),
                     tree,
                 };
                 files.commit_change(&request).await

@@ -21,7 +21,7 @@ pub struct BranchRequest {
     pub published: Option<String>,
     /// The snapshots that an objection stands against, each after its phase. The commit must differ from theirs.
     pub rejected: Vec<(String, String)>,
-    /// The phases whose last verdict was an objection in an earlier run.
+    /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
     /// The message, without the trailer that names the run.
     pub message: String,
@@ -69,7 +69,7 @@ impl Engine {
             } else {
                 Vec::new()
             },
-            still_objecting: run.state.still_objecting_to_commit(),
+            still_objecting: run.state.still_objecting_to_commit(tree),
             message,
         })
     }

@@ -134,7 +134,7 @@ pub struct CommitRequest {
     pub check: Option<gatefold_core::CommitCheck>,
     /// The snapshots that an earlier run's objection stands against, each after its phase.
     pub earlier_objections: Vec<(String, String)>,
-    /// The phases whose last verdict was an objection in an earlier run.
+    /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
 }
 
