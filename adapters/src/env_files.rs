@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Checkout;
 use crate::folder_cache::FolderCache;
-use crate::git::logins::{logins_in, own_variable, settings_in_variables};
+use crate::git::logins::{logins_in, own_variable, read_settings, settings_in_variables};
 use crate::git::{committed_text, has_credential_name};
 use crate::layout::is_runs_worktree;
 use crate::walk::{copy_file, read_small};
@@ -190,7 +190,7 @@ impl SeenCredentials {
                 unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));
             }
         }
-        let in_files = self.git_settings.iter().filter_map(|file| read_small(file));
+        let in_files = self.git_settings.iter().map(|file| read_settings(file));
         for text in in_files.chain([settings_in_variables(&own_variable)]) {
             let logins = logins_in(&text);
             let key = logins.join("\n");

@@ -12,7 +12,7 @@ use std::process::Command;
 use gatefold::internal::{Secrets, is_credential_name, is_token, passwords_in};
 
 use crate::error::{At, Result};
-use crate::git::logins::{VARIABLE_PREFIX, cleaned_variables, own_variable};
+use crate::git::logins::is_settings_variable;
 
 /// Variables that describe a login, terminal or parent process, and go stale when that ends.
 const LOGIN_NAMES: &str = "_ PWD OLDPWD SHLVL TMPDIR DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR XDG_SEAT \
@@ -33,14 +33,14 @@ impl Environment {
     pub fn present(secrets: &BTreeSet<String>) -> Self {
         let known = Secrets::from_environment(secrets);
         let is_credential = |value: &str| known.found_in(value).is_some() || is_token(value);
-        let with_git_login = cleaned_variables(&own_variable);
         let kept = std::env::vars_os()
             .filter(|(name, _)| !is_never_saved(name, secrets))
             .map(|(name, value)| {
                 let value = without_password(&value);
-                let is_secret = is_credential(&value.to_string_lossy())
-                    || with_git_login.iter().any(|(other, _)| name == **other);
-                (name, (!is_secret).then_some(value))
+                (
+                    name,
+                    Some(value).filter(|value| !is_credential(&value.to_string_lossy())),
+                )
             });
         Self(kept.collect())
     }
@@ -136,8 +136,9 @@ fn is_never_saved(name: &OsStr, secrets: &BTreeSet<String>) -> bool {
     secrets.contains(&*name)
         || LOGIN_NAMES.split(' ').any(|login| name == login)
         || LOGIN_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
-        // Git fails if a `GIT_CONFIG_KEY_n` is missing.
-        || (is_credential_name(&name) && !name.starts_with(VARIABLE_PREFIX))
+        || is_credential_name(&name)
+        // One may have a login, and they are valid only as a set.
+        || is_settings_variable(&name)
 }
 
 /// Takes the passwords out of a URL or a connection string.

@@ -69,7 +69,7 @@ impl Snapshots {
         self.set_paths(WRITTEN, written)
     }
 
-    /// The files in build folders that calls have written, each with a time by which its last call had ended.
+    /// The files in build folders that calls have written, each with the change time that its last call left it with.
     pub(crate) fn built_files(&self) -> BTreeMap<String, Time> {
         let note = self.note(BUILT).unwrap_or_default();
         serde_json::from_str(&note).unwrap_or_default()
@@ -77,10 +77,9 @@ impl Snapshots {
 
     pub(crate) fn note_built_files<'p>(
         &self,
-        files: impl Iterator<Item = &'p PathBuf>,
-        ended: Time,
+        files: impl Iterator<Item = (&'p PathBuf, Time)>,
     ) -> Result<()> {
-        let own = Vec::from_iter(files.map(|path| (name_of(path), ended)));
+        let own = Vec::from_iter(files.map(|(path, time)| (name_of(path), time)));
         if own.is_empty() {
             return Ok(());
         }

@@ -32,7 +32,7 @@ pub fn is_withheld_from_agents(name: &str, value: &str) -> bool {
         .any(|prefix| capitals.starts_with(prefix))
         && !capitals.contains("WEBHOOK");
     // Git fails if one of these is missing, so calls get them without their logins.
-    let is_for_git = name.starts_with(crate::git::logins::VARIABLE_PREFIX);
+    let is_for_git = crate::git::logins::is_settings_variable(name);
     Secrets::is_credential(name, value) && !is_harmless_address && !is_for_model && !is_for_git
 }
 

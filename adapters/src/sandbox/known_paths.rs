@@ -263,7 +263,7 @@ pub fn is_sensitive(path: &Path, is_written: bool, git_folders: &[PathBuf]) -> b
     let variables = Variables::present();
     let resolved = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
     let path = resolved(path);
-    if has_login(&path) && settings_files(git_folders, &own_variable).contains(&path) {
+    if settings_files(git_folders, &own_variable).contains(&path) && has_login(&path) {
         return true;
     }
     let mut guarded = credentials(&variables);

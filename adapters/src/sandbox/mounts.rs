@@ -128,7 +128,7 @@ fn attach(copy: &OwnedFd, path: &Path) -> io::Result<()> {
     )?)
 }
 
-fn mount_tmpfs(path: &Path, options: &std::ffi::CStr) -> io::Result<()> {
+pub(super) fn mount_tmpfs(path: &Path, options: &std::ffi::CStr) -> io::Result<()> {
     Ok(mount(
         "tmpfs",
         path,

@@ -24,6 +24,9 @@ pub(super) enum Access {
 pub(super) struct Policy {
     #[serde(with = "any_path::keys")]
     pub(super) rules: BTreeMap<PathBuf, Access>,
+    /// Credentials that no rule covers, since they are missing or are symbolic links. With namespaces, what appears there is hidden.
+    #[serde(with = "any_path::list")]
+    pub(super) hidden_later: Vec<PathBuf>,
     /// If set, the only network is these ports on the loopback address, which the supervisor serves.
     pub(super) ports: Option<Vec<u16>>,
 }
@@ -32,6 +35,7 @@ impl Policy {
     pub(super) fn new(default: Access) -> Self {
         Self {
             rules: [(PathBuf::from("/"), default)].into(),
+            hidden_later: Vec::new(),
             ports: None,
         }
     }

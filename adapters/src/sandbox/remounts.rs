@@ -1,15 +1,16 @@
 //! Linux drops the mount on a file when somebody outside replaces that file, as git does with its settings and its
-//! stored logins. So the launcher puts such a mount back.
+//! stored logins. So the launcher puts such a mount back, and hides the credentials that appear during the call.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{AtFlags, CWD, FileType, StatxAttributes, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use rustix::io::Errno;
+use rustix::mount::mount_bind;
 
-use super::mounts::make_read_only;
+use super::mounts::{make_read_only, mount_tmpfs};
 use super::policy::{Access, Policy};
 
 /// A file that is moved away and made anew changes no mount, so only another look finds it.
@@ -20,20 +21,24 @@ const BETWEEN_LOOKS: Timespec = Timespec {
 
 /// Call once the mounts are made, in a thread that keeps its capabilities.
 pub(super) fn keep_files_mounted(policy: &Policy) -> io::Result<()> {
-    let source_for = |(path, access): (&PathBuf, &Access)| {
-        let source = match access {
-            _ if path.is_dir() => return None,
-            Access::Hidden => "/dev/null".into(),
-            Access::Read => path.clone(),
-            Access::Replaced(copy) => copy.clone(),
-            Access::Write | Access::Link(_) => return None,
-        };
-        Some((source, path.clone()))
+    let is_on_file = |(path, access): &(&PathBuf, &Access)| {
+        !path.is_dir() && !matches!(access, Access::Write | Access::Link(_))
     };
-    let files = Vec::from_iter(policy.rules.iter().filter_map(source_for));
+    // The settings may have allowed one, and a call may make one in a folder of its own.
+    let is_guarded = |path: &&PathBuf| match path.canonicalize() {
+        Ok(real) => *policy.access(&real) == Access::Hidden,
+        Err(_) => *policy.access(path) == Access::Read,
+    };
+    let later = policy
+        .hidden_later
+        .iter()
+        .filter(is_guarded)
+        .map(|path| (path, &Access::Hidden));
+    let rules = policy.rules.iter().filter(is_on_file).chain(later);
+    let files = Vec::from_iter(rules.map(|(path, access)| (path.clone(), access.clone())));
     let mounts = File::open("/proc/self/mountinfo")?;
     let watch = move || {
-        while files.iter().all(|(source, path)| remount(source, path).is_ok()) {
+        while files.iter().all(|(path, access)| remount(path, access).is_ok()) {
             _ = poll(&mut [PollFd::new(&mounts, PollFlags::PRI)], Some(&BETWEEN_LOOKS));
         }
         // The call must not go on with a file exposed. This ends each other process of the namespace.
@@ -42,19 +47,30 @@ pub(super) fn keep_files_mounted(policy: &Policy) -> io::Result<()> {
     thread::Builder::new().spawn(watch).map(drop)
 }
 
-fn remount(source: &Path, path: &Path) -> rustix::io::Result<()> {
-    let is_bare_file = statx(CWD, path, AtFlags::empty(), StatxFlags::TYPE).is_ok_and(|about| {
+fn remount(path: &Path, access: &Access) -> io::Result<()> {
+    let is_bare = statx(CWD, path, AtFlags::empty(), StatxFlags::empty()).is_ok_and(|about| {
         let is_known = about.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT);
-        is_known
-            && !about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
-            && !FileType::from_raw_mode(about.stx_mode.into()).is_dir()
+        is_known && !about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
     });
-    if !is_bare_file {
+    if !is_bare {
         return Ok(());
     }
-    match rustix::mount::mount_bind(source, path).and_then(|()| make_read_only(path)) {
+    let mounted = match access {
+        Access::Read => mount_bind(path, path).map_err(io::Error::from),
+        _ if path.is_dir() => mount_tmpfs(path, c"mode=0111"),
+        Access::Replaced(copy) if copy.is_file() => mount_bind(copy, path).map_err(io::Error::from),
+        _ => mount_bind("/dev/null", path).map_err(io::Error::from),
+    };
+    match mounted.and_then(|()| Ok(make_read_only(path)?)) {
         // It has been replaced again meanwhile, and the next look finds that.
-        Err(Errno::NOENT | Errno::INVAL) if source == path || source.exists() => Ok(()),
+        Err(error)
+            if matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::NOENT | Errno::INVAL | Errno::NOTDIR)
+            ) =>
+        {
+            Ok(())
+        }
         result => result,
     }
 }

@@ -99,8 +99,8 @@ impl RunWorkspace {
         // Otherwise each of the run's own builds would go to the trash.
         let built = self.snapshots()?.built_files();
         let is_runs_own = |file: &PathBuf| {
-            let ended = built.get(&*file.to_string_lossy());
-            ended.is_some_and(|ended| changed_at(&root.join(file)) <= Some(*ended))
+            let time = built.get(&*file.to_string_lossy());
+            time.is_some_and(|time| changed_at(&root.join(file)) == Some(*time))
         };
         for (_, files) in &mut output {
             files.retain(|file| !is_runs_own(file));
@@ -147,14 +147,24 @@ impl RunWorkspace {
 
     /// Notes which build output is the run's own, and so needs no keeping. The call had `ended` by that time.
     pub(super) fn note_built_files(&self, writes: &Writes, ended: Time) -> Result<()> {
-        let kept = self.snapshots.join(IGNORED).join(OUTPUT);
+        let (root, kept) = (self.checkout.root(), self.snapshots.join(IGNORED).join(OUTPUT));
+        let saved = BTreeMap::from_iter(writes.saved_in_output.iter().map(|(path, copy)| (path, copy)));
         // A file that was only touched, or written again with the same bytes, is still the user's.
-        let is_own = |path: &&PathBuf| {
-            path.ancestors().any(is_build_output)
-                && !is_same_file(&kept.join(path), &self.checkout.root().join(path))
+        let is_users = |path: &PathBuf| {
+            let mut earlier = saved
+                .get(path)
+                .copied()
+                .cloned()
+                .into_iter()
+                .chain([kept.join(path)]);
+            earlier.any(|earlier| is_same_file(&earlier, &root.join(path)))
         };
-        self.snapshots()?
-            .note_built_files(writes.paths().filter(is_own), ended)
+        let own = writes
+            .paths()
+            .filter(|path| path.ancestors().any(is_build_output) && !is_users(path));
+        let own =
+            own.filter_map(|path| Some((path, changed_at(&root.join(path)).filter(|time| *time <= ended)?)));
+        self.snapshots()?.note_built_files(own)
     }
 
     /// Puts what was saved in an ignored file during a call in the trash, if the file no longer has it.

@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 pub(crate) use text::{line_of_login, logins_in, without_logins};
 
 use super::{Git, fields, path_from};
-use crate::walk::{entries_below, read_small};
+use crate::walk::entries_below;
 
-/// How the names of the variables begin from which git takes settings.
-pub(crate) const VARIABLE_PREFIX: &str = "GIT_CONFIG_";
+const PAIR_PREFIXES: [&str; 2] = ["GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"];
 /// What `git -c` passes to the programs that it starts, as `'name'='value' 'name'='value'`.
 const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
 const BETWEEN_PARAMETERS: [&str; 2] = ["' '", "'\n'"];
@@ -20,6 +19,17 @@ const INCLUDES: &str = r"^include(if\..*)?\.path$";
 
 /// Gives the value of an environment variable.
 pub(crate) type Lookup<'l> = &'l dyn Fn(&str) -> Option<OsString>;
+
+pub(crate) fn is_settings_variable(name: &str) -> bool {
+    ["GIT_CONFIG_COUNT", PARAMETERS].contains(&name)
+        || PAIR_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Empty unless it is a regular file.
+pub(crate) fn read_settings(file: &Path) -> String {
+    let bytes = file.is_file().then(|| std::fs::read(file).ok()).flatten();
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+}
 
 pub(crate) fn own_variable(name: &str) -> Option<OsString> {
     std::env::var_os(name)
@@ -40,8 +50,13 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
             .into_iter()
             .filter_map(path_in),
     );
-    let includes = pairs_in(variable).filter(|(_, [key, _])| key.to_ascii_lowercase().starts_with("include"));
-    pending.extend(includes.map(|(_, [_, file])| file.into()));
+    for line in settings_in_variables(variable).lines() {
+        let (name, file) = text::setting_in(line);
+        pending.extend(
+            name.starts_with("include")
+                .then(|| home.join(file.trim_start_matches("~/"))),
+        );
+    }
     for folder in BTreeSet::from_iter(git_folders)
         .into_iter()
         .flat_map(|folder| with_submodules(folder, &home))
@@ -86,7 +101,7 @@ fn with_submodules(git_folder: &Path, home: &Path) -> Vec<PathBuf> {
 /// The values of the settings in `file` whose names match `pattern`, as paths. They are all in that `section`.
 fn paths_set_in(file: &Path, (section, pattern): (&str, &str), home: &Path) -> Vec<PathBuf> {
     // This runs for each call, and most files need no process.
-    if !read_small(file).is_some_and(|text| text.to_ascii_lowercase().contains(section)) {
+    if !read_settings(file).to_ascii_lowercase().contains(section) {
         return Vec::new();
     }
     let question = Git::new(Path::new("/"), &["config", "-z", "--type=path", "--file"])
@@ -110,13 +125,13 @@ pub(crate) fn credential_stores(settings: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(crate) fn has_login(file: &Path) -> bool {
-    read_small(file).is_some_and(|text| !logins_in(&text).is_empty())
+    !logins_in(&read_settings(file)).is_empty()
 }
 
 /// The names and the values of each `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.
 fn pairs_in(variable: Lookup) -> impl Iterator<Item = ([String; 2], [String; 2])> {
     (0..).map_while(move |number| {
-        let names = ["KEY", "VALUE"].map(|part| format!("{VARIABLE_PREFIX}{part}_{number}"));
+        let names = PAIR_PREFIXES.map(|prefix| format!("{prefix}{number}"));
         let values = [variable(&names[0])?, variable(&names[1])?];
         Some((names, values.map(|value| value.to_string_lossy().into_owned())))
     })

@@ -104,6 +104,9 @@ impl Plan {
     }
 
     pub(super) fn hide(&mut self, path: &Path) {
+        if path.is_symlink() || !path.exists() {
+            self.policy.hidden_later.push(path.to_owned());
+        }
         if let Ok(path) = path.canonicalize()
             && !path.starts_with("/dev")
             && matches!(self.policy.access(&path), Access::Read | Access::Write)

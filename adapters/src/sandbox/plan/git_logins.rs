@@ -7,12 +7,12 @@ use std::{fs, io};
 use super::{Plan, Request};
 use crate::error::{AdapterError, Result};
 use crate::git::logins::{
-    cleaned_variables, credential_stores, line_of_login, own_variable, settings_files, without_logins,
+    cleaned_variables, credential_stores, line_of_login, own_variable, read_settings, settings_files,
+    without_logins,
 };
 use crate::layout::checkout_of;
 use crate::sandbox::policy::Access;
 use crate::sandbox::{Mechanism, Sandbox, TemporaryFolder};
-use crate::walk::read_small;
 
 impl Sandbox {
     /// Refuses if a call could read a login in git's settings.
@@ -36,7 +36,7 @@ impl Sandbox {
         }
         let mut found = Vec::new();
         for file in files {
-            let text = read_small(&file).unwrap_or_default();
+            let text = read_settings(&file);
             match line_of_login(&text) {
                 Some(_) if self.mechanism == Mechanism::Namespaces => found.push((file, text)),
                 Some(line) => return Err(AdapterError::LoginInGitSettings(file, line)),
@@ -62,7 +62,7 @@ impl Plan {
             self.variables.set(&name, value);
         }
         let checkout = checkout_of(&request.workspace).unwrap_or(&request.workspace);
-        for text in files.iter().filter_map(|file| read_small(file)) {
+        for text in files.iter().map(|file| read_settings(file)) {
             for store in credential_stores(&text) {
                 self.hide(&checkout.join(self.with_home(&store.replace("$HOME", "~"))));
             }

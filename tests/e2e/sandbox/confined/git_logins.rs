@@ -35,7 +35,7 @@ fn a_call_can_use_gits_settings_but_not_the_logins_in_them() {
         ("GIT_CONFIG_COUNT", "3".into()),
         (
             "GIT_CONFIG_PARAMETERS",
-            "'a.b'='c' 'http.extraheader'='X-Key: madeup0024' 'b.token'='madeup0025'".into(),
+            "'a.b'='c' 'http.extraheader'='X-Key: madeup0024' 'b.token=madeup0025'".into(),
         ),
     ]);
     let files = "~/work ~/nested $CHECKOUT/.git/modules/lib/a/config";
@@ -60,6 +60,28 @@ fn a_call_can_use_gits_settings_but_not_the_logins_in_them() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
+fn git_works_after_a_resume_from_a_shell_without_the_variables() {
+    let mut project = Machine::Namespaces.project();
+    let variables = [
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", "http.extraheader"),
+        ("GIT_CONFIG_VALUE_0", "Authorization: Bearer madeup0001"),
+    ];
+    project
+        .environment
+        .extend(variables.map(|(name, value)| (name, value.into())));
+    let mode = project.mode("{ name = 'a', run = 'git status' }, { name = 'b', run = 'git status' }");
+    project
+        .run(&["run", &mode, "g", "--id=r", "--pause-after=a"])
+        .exits(3);
+    project
+        .environment
+        .retain(|name, _| variables.iter().all(|(own, _)| own != name));
+    project.gatefold("resume r").exits(0);
+}
+
+#[test]
 #[ignore = "needs Landlock"]
 fn what_only_resembles_a_login_refuses_nothing() {
     let project = Machine::Landlock.project();
@@ -73,6 +95,9 @@ fn what_only_resembles_a_login_refuses_nothing() {
             get = !git fetch https://oauth2:${FORGE_TOKEN}@host.invalid/a
             pull-in = "!git -c http.extraheader=\"Authorization: Bearer $(print-token)\" fetch origin"
             gettoken = credential fill
+        [core]
+            askPass = ksshaskpass
+            # proxy = http://user:pass@proxy.invalid:8080
         [branch "b"]
             description = reset password = required
         [credential]
@@ -92,8 +117,14 @@ fn what_only_resembles_a_login_refuses_nothing() {
 }
 
 /// Each puts a login in a place of its own.
-const OTHER_GIT_LOGINS: [&str; 11] = [
+const OTHER_GIT_LOGINS: [&str; 17] = [
     "git config github.token madeup0005",
+    r##"git config b.secret '$a1"#madeup'"##,
+    "git config c.pass madeup",
+    "git remote add e https://madeup0016madeup0016@host.invalid/e",
+    "git config lfs.url 'https://host.invalid/lfs?access_token=madeup0017&a=b'",
+    r#"git config --add http.extraheader 'Authorization: Token token="me:madeup0018"'"#,
+    r"printf '[http]\nextraheader = X-Auth: Bearer \\\n  madeup0019\n' >>.git/config",
     "git config http.proxy me:madeup0010@proxy.invalid:8080",
     "git config imap.pass 'made upab cdef madeup'",
     "git config --add http.extraheader 'Cookie: a=madeup0011; b=madeup0012'",

@@ -268,15 +268,46 @@ fn the_users_content_in_a_build_folder_goes_to_the_trash_whoever_has_touched_the
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_save_that_a_call_touches_and_a_folder_that_the_user_moves_back_are_not_the_runs_own() {
+    let phases = format!(
+        "{}, {{ name = 'clean', run = 'rm -r build dist', tools = 'write' }}",
+        BUILD.replace(", commit = true", "")
+    );
+    let project =
+        project_with("mkdir dist; echo made >dist/page; turn; touch build/touched; chmod -R u+w build");
+    project.shell(
+        "printf 'build\\ndist\\n' >>.git/info/exclude; mkdir build ~/dist; echo mine moved >~/dist/page",
+    );
+    let running = project.start(&[
+        "run",
+        &project.mode(&phases),
+        "g",
+        "--id=r",
+        "--pause-after=build",
+    ]);
+    project.take_turn("sleep 0.05; echo mine touched >build/touched; echo mine other >build/other");
+    running.finish().exits(3);
+    project.shell("rm -r dist; mv ~/dist .");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "moved other touched\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
     let project = project_with(
-        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc | grep -q madeup || test -w gatefold.toml; }
+        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc ~/.npmrc ~/.aws/credentials | grep -q madeup || test -w gatefold.toml; }
         for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
     );
     let saves = "git config a.token madeup0001; echo madeup0002 >~/new; mv ~/new ~/.git-credentials
         mv ~/.netrc ~/old || :; echo madeup0003 >~/.netrc; : >new; mv new gatefold.toml";
     project.shell(saves);
-    project.play(BUILD, &[saves]).exits(0);
+    project.shell("echo _authToken=madeup0004 >~/linked; ln -s linked ~/.npmrc");
+    let more = "sed -i s/x/y/ ~/.npmrc; mkdir ~/.aws; echo madeup0005 >~/.aws/credentials";
+    project.play(BUILD, &[&format!("{saves}; {more}")]).exits(0);
 }
 
 #[test]
