@@ -24,9 +24,9 @@ pub(super) enum Access {
 pub(super) struct Policy {
     #[serde(with = "any_path::keys")]
     pub(super) rules: BTreeMap<PathBuf, Access>,
-    /// Credentials that no rule covers, since they are missing or are symbolic links. With namespaces, what appears there is hidden.
+    /// Where the user's credentials are, or would be. With namespaces, what appears there during the call is hidden too.
     #[serde(with = "any_path::list")]
-    pub(super) hidden_later: Vec<PathBuf>,
+    pub(super) credentials: Vec<PathBuf>,
     /// If set, the only network is these ports on the loopback address, which the supervisor serves.
     pub(super) ports: Option<Vec<u16>>,
 }
@@ -35,7 +35,7 @@ impl Policy {
     pub(super) fn new(default: Access) -> Self {
         Self {
             rules: [(PathBuf::from("/"), default)].into(),
-            hidden_later: Vec::new(),
+            credentials: Vec::new(),
             ports: None,
         }
     }
@@ -69,6 +69,8 @@ impl Policy {
 
     /// Makes the path readable, and takes no right away.
     pub(super) fn reveal(&mut self, path: impl AsRef<Path>) {
+        self.credentials
+            .retain(|hidden| !path.as_ref().starts_with(hidden) || hidden.exists());
         if let Ok(path) = path.as_ref().canonicalize()
             && !matches!(self.access(&path), Access::Read | Access::Write)
         {

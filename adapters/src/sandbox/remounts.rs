@@ -30,7 +30,7 @@ pub(super) fn keep_files_mounted(policy: &Policy) -> io::Result<()> {
         Err(_) => *policy.access(path) == Access::Read,
     };
     let later = policy
-        .hidden_later
+        .credentials
         .iter()
         .filter(is_guarded)
         .map(|path| (path, &Access::Hidden));

@@ -17,6 +17,7 @@ const LOGIN_HEADERS: [&str; 7] = ["auth", "token", "key", "secret", "password", 
 /// Git's switches, and what examples have in a login's place.
 const NO_LOGINS: &str = "true false yes no on off 0 1 password pass pwd token secret";
 const LONGEST_PLACEHOLDER: usize = "YOUR_ACCESS_TOKEN".len();
+const SHORTEST_ASSIGNED: usize = 8;
 const QUOTES: [char; 3] = ['"', '\'', '\\'];
 
 pub(crate) fn logins_in(settings: &str) -> Vec<&str> {
@@ -143,7 +144,11 @@ fn assigned_in(value: &str) -> Vec<&str> {
     let words = words.filter_map(|rest| rest.split(|c| QUOTES.contains(&c) || " \t;&".contains(c)).next());
     let headers = after("extraheader=").chain(after("extraHeader="));
     let headers = headers.filter_map(|rest| in_header(rest.split(QUOTES).next()?));
-    words.chain(headers).collect()
+    // A shorter one is more likely part of a command, such as `printf`'s `%s`.
+    words
+        .filter(|word| word.len() >= SHORTEST_ASSIGNED)
+        .chain(headers)
+        .collect()
 }
 
 fn in_header(header: &str) -> Option<&str> {

@@ -104,14 +104,18 @@ impl Plan {
     }
 
     pub(super) fn hide(&mut self, path: &Path) {
-        if path.is_symlink() || !path.exists() {
-            self.policy.hidden_later.push(path.to_owned());
+        match path.canonicalize() {
+            Ok(real)
+                if real.starts_with("/dev")
+                    || !matches!(self.policy.access(&real), Access::Read | Access::Write) =>
+            {
+                return;
+            }
+            Ok(real) => _ = self.policy.rules.insert(real, Access::Hidden),
+            // It may lead to a file that the call is to write.
+            Err(_) if path.is_symlink() => return,
+            Err(_) => {}
         }
-        if let Ok(path) = path.canonicalize()
-            && !path.starts_with("/dev")
-            && matches!(self.policy.access(&path), Access::Read | Access::Write)
-        {
-            self.policy.rules.insert(path, Access::Hidden);
-        }
+        self.policy.credentials.push(path.to_owned());
     }
 }

@@ -95,6 +95,7 @@ fn what_only_resembles_a_login_refuses_nothing() {
             get = !git fetch https://oauth2:${FORGE_TOKEN}@host.invalid/a
             pull-in = "!git -c http.extraheader=\"Authorization: Bearer $(print-token)\" fetch origin"
             gettoken = credential fill
+            show-it = !git credential fill | sed -n s/^password=//p
         [core]
             askPass = ksshaskpass
             # proxy = http://user:pass@proxy.invalid:8080
@@ -102,6 +103,7 @@ fn what_only_resembles_a_login_refuses_nothing() {
             description = reset password = required
         [credential]
             helper = "!f() { echo password=$(cat ~/token); }; f"
+            helper = "!f() { printf 'username=%s\\npassword=%s' me $(pass show git); }; f"
             helper = store --file ~/logins
             usePassword = false
         [http "https://auth.invalid:8080/"]

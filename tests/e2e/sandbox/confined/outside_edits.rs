@@ -299,15 +299,28 @@ fn a_save_that_a_call_touches_and_a_folder_that_the_user_moves_back_are_not_the_
 #[ignore = "needs namespaces"]
 fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
     let project = project_with(
-        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc ~/.npmrc ~/.aws/credentials | grep -q madeup || test -w gatefold.toml; }
+        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc ~/.npmrc ~/.aws/credentials ~/.kube/config | grep -q madeup || test -w gatefold.toml; }
         for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
     );
     let saves = "git config a.token madeup0001; echo madeup0002 >~/new; mv ~/new ~/.git-credentials
         mv ~/.netrc ~/old || :; echo madeup0003 >~/.netrc; : >new; mv new gatefold.toml";
     project.shell(saves);
-    project.shell("echo _authToken=madeup0004 >~/linked; ln -s linked ~/.npmrc");
-    let more = "sed -i s/x/y/ ~/.npmrc; mkdir ~/.aws; echo madeup0005 >~/.aws/credentials";
+    project.shell("echo _authToken=madeup0004 >~/linked; ln -s linked ~/.npmrc; mkdir ~/.kube");
+    let more = "sed -i s/x/y/ ~/.npmrc; mkdir ~/.aws; echo madeup0005 >~/.aws/credentials
+        rmdir ~/.kube; mkdir ~/.kube; echo madeup0006 >~/.kube/config";
     project.play(BUILD, &[&format!("{saves}; {more}")]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn what_appears_during_a_call_stays_in_its_reach_if_it_may_read_or_write_that() {
+    let project = project_with("echo one >login; turn; sleep 0.3; echo two >>login; cat ~/.aws/config");
+    project.shell("ln -s $PWD/login ~/.netrc");
+    let phase = BUILD.replace("commit = true", "may_read = ['~/.aws']");
+    project
+        .play(&phase, &["mkdir ~/.aws; touch ~/.aws/config"])
+        .exits(0);
+    assert_eq!(project.read("login"), "one\ntwo\n");
 }
 
 #[test]
