@@ -158,6 +158,7 @@ pub(super) fn explain(
     let denied = match (policy.access(&path), symptom) {
         _ if written.is_empty() || path.starts_with("/proc") => return None,
         (Access::Read | Access::Hidden, Symptom::ReadOnly | Symptom::Busy) if has_mounts => Denied::Write,
+        (Access::Replaced(copy), Symptom::ReadOnly | Symptom::Busy) if copy.is_file() => Denied::Write,
         // The workspace would have allowed it, so the program had moved to another folder.
         (Access::Write, _)
             if is_refusal && is_new_relative_path && is_allowed_outside(rustix::fs::Access::WRITE_OK) =>

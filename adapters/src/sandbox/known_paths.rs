@@ -220,6 +220,18 @@ pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
     paths
 }
 
+/// The settings that have a login only at times.
+pub(super) fn settings_for_logins(variables: &Variables) -> impl Iterator<Item = PathBuf> + use<> {
+    let names = SETTINGS_WITH_LOGINS.map(|(name, _)| name);
+    let homes = variables.home().into_iter();
+    homes.flat_map(move |home| {
+        names
+            .into_iter()
+            .chain([".gitconfig"])
+            .map(move |name| home.join(name))
+    })
+}
+
 /// Creates the caches of the programs that are installed, since a confined program cannot.
 pub(super) fn caches(variables: &Variables) -> Vec<PathBuf> {
     let mut paths = Vec::new();

@@ -69,14 +69,15 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
         if path == Path::new("/dev") {
             fill_dev().map_err(during("making /dev"))?;
         }
-        if matches!(access, Access::Read | Access::Hidden) {
+        let is_copy_of_file = matches!(access, Access::Replaced(_)) && path.is_file();
+        if matches!(access, Access::Read | Access::Hidden) || is_copy_of_file {
             read_only.push(path);
         }
     }
     for path in read_only {
         match make_read_only(path) {
-            // Removing a socket also removes the mount that hides it.
-            Err(Errno::NOENT | Errno::INVAL) if hidden_files.contains(&path) => {}
+            // Removing a socket or replacing a file also removes its mount, which is then put back.
+            Err(Errno::NOENT | Errno::INVAL) if !path.is_dir() => {}
             result => result.map_err(during(format!("making {} read-only", path.display())))?,
         }
     }

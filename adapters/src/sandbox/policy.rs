@@ -13,7 +13,7 @@ pub(super) enum Access {
     Write,
     Read,
     Hidden,
-    /// With namespaces, this writable folder takes the path's place. Other mechanisms leave the path as it is.
+    /// With namespaces, this writable folder or read-only file takes the path's place. Other mechanisms leave the path as it is.
     Replaced(#[serde(with = "any_path::one")] PathBuf),
     /// With namespaces, the path is a symbolic link to this one. It must be inside a hidden folder.
     Link(#[serde(with = "any_path::one")] PathBuf),

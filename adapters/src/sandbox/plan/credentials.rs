@@ -1,14 +1,16 @@
 //! Hiding the user's credentials, and the servers that act for them.
 
 use std::cell::LazyCell;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{Plan, Purpose, Request};
 use crate::Preset;
-use crate::sandbox::Mechanism;
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
 use crate::sandbox::policy::Access;
+use crate::sandbox::{Mechanism, TemporaryFolder};
 use crate::words::has_word;
 
 /// A variable that sends an agent's requests to a cloud, and the credentials that it then needs: the prefix of their
@@ -79,6 +81,31 @@ impl Plan {
                     || has_word(&texts, &name)
             });
         }
+    }
+
+    /// The user may log in during the call, which puts a token in one of these files. So the call gets them as they are now.
+    pub(super) fn copy_settings(
+        &mut self,
+        mut files: BTreeSet<PathBuf>,
+        temporary: &TemporaryFolder,
+    ) -> io::Result<()> {
+        files.extend(known_paths::settings_for_logins(&self.variables));
+        for (number, file) in files.iter().enumerate() {
+            let Ok(real) = file.canonicalize() else {
+                self.hide(file);
+                continue;
+            };
+            let is_read_only = |path| *self.policy.access(path) == Access::Read;
+            if real.is_file()
+                && real.ancestors().take(2).all(is_read_only)
+                && let Ok(bytes) = fs::read(&real)
+            {
+                let copy = temporary.path().join(format!("settings-{number}"));
+                fs::write(&copy, bytes)?;
+                self.policy.set(real, Access::Replaced(copy));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn hide_sockets(&mut self, request: &Request) {

@@ -51,13 +51,10 @@ impl Plan {
     pub(super) fn hide_git_logins(
         &mut self,
         request: &Request,
+        files: &BTreeSet<PathBuf>,
         temporary: &TemporaryFolder,
     ) -> io::Result<()> {
-        let variable = |name: &str| self.variables.get_os(name);
-        let (files, cleaned) = (
-            settings_files(&request.git_folders, &variable),
-            cleaned_variables(&variable),
-        );
+        let cleaned = cleaned_variables(&|name| self.variables.get_os(name));
         for (name, value) in cleaned {
             self.variables.set(&name, value);
         }
@@ -69,7 +66,7 @@ impl Plan {
         }
         let files = request
             .sandbox
-            .files_to_replace(files)
+            .files_to_replace(files.clone())
             .map_err(io::Error::other)?;
         for (number, (file, text)) in files.iter().enumerate() {
             let copy = temporary.path().join(format!("git-settings-{number}"));

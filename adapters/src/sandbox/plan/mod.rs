@@ -15,6 +15,7 @@ use super::policy::{Access, Policy};
 use super::variables::Variables;
 use super::{Mechanism, Sandbox, TemporaryFolder, presets_of};
 use crate::Preset;
+use crate::git::logins::settings_files;
 use crate::layout::{AGENT_SETTINGS, OWN_FOLDER, checkout_of, refuse_links};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,10 +100,11 @@ pub(super) fn plan(
         logins: Vec::new(),
     };
     plan.variables.remove_store(&request.store);
+    let git_settings = settings_files(&request.git_folders, &|name| plan.variables.get_os(name));
     if !publishes {
         plan.isolate_system(request, words, temporary)?;
         plan.hide_checkout(request)?;
-        plan.hide_git_logins(request, temporary)?;
+        plan.hide_git_logins(request, &git_settings, temporary)?;
         plan.hide_credentials(request, words);
         plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {
@@ -123,6 +125,9 @@ pub(super) fn plan(
         plan.give_agent_state(preset, &request.workspace, temporary)?;
     }
     plan.guard_engine(request, temporary)?;
+    if !publishes && request.sandbox.mechanism == Mechanism::Namespaces {
+        plan.copy_settings(git_settings, temporary)?;
+    }
     Ok(plan)
 }
 

@@ -313,6 +313,23 @@ fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn the_first_login_in_a_settings_file_is_hidden_from_the_call_under_way() {
+    let project = project_with(
+        "turn; is_exposed() { cat .git/config ~/.npmrc ~/.yarnrc.yml | grep -q madeup; }
+        grep registry ~/.npmrc && ! (echo x >>~/.npmrc) && ! (echo x >>.git/config) || exit
+        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
+    );
+    project.put_note(".npmrc", "registry=https://host.invalid\n");
+    let logins = "git remote add a https://me:madeup0001@host.invalid/a
+        echo _authToken=madeup0002 >>~/.npmrc; echo npmAuthToken: madeup0003 >~/.yarnrc.yml";
+    project
+        .play(BUILD, &[logins])
+        .exits(0)
+        .says(r#"refused writing "~/.npmrc""#);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn what_appears_during_a_call_stays_in_its_reach_if_it_may_read_or_write_that() {
     let project = project_with("echo one >login; turn; sleep 0.3; echo two >>login; cat ~/.aws/config");
     project.shell("ln -s $PWD/login ~/.netrc");
