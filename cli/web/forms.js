@@ -77,8 +77,13 @@ export function actionForm(context, { choices, field, shown, done }, more = []) 
     isBusy = true;
     form.setAttribute("aria-busy", "true");
     fill(trouble, []);
-    await send(choice).catch((error) => fill(trouble, [problem(error)]));
+    const problems = await send(choice).then(
+      () => [],
+      (error) => [problem(error)],
+    );
     await context.refresh();
+    // Only now does the form take the click that would correct it.
+    fill(trouble, problems);
     form.removeAttribute("aria-busy");
     isBusy = false;
   };
