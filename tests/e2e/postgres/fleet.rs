@@ -44,8 +44,9 @@ async fn three_workers_finish_a_thousand_runs_through_kills_a_suspension_and_a_r
     let mut workers = [start("sleeper"), start("second"), start("third")];
 
     progress_from(0);
+    // Nobody takes a run that the first has ended and not yet let go.
     let held = format!(
-        "SELECT count(*) FROM gatefold.runs JOIN gatefold.sessions AS s ON s.id = holder WHERE pid = {}",
+        "SELECT count(*) FROM gatefold.runs JOIN gatefold.sessions AS s ON s.id = holder WHERE due IS NOT NULL AND pid = {}",
         workers[0].child().id()
     );
     eventually("the first has runs", || server.sql(&held) != "0");
