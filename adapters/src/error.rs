@@ -106,3 +106,12 @@ impl<T> At<T> for io::Result<T> {
         })
     }
 }
+
+/// The first few, and how many more there are.
+pub(crate) fn listed_briefly(names: &[String]) -> String {
+    const MOST_NAMED: usize = 10;
+    match names.split_at_checked(MOST_NAMED) {
+        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
+        _ => names.join(", "),
+    }
+}

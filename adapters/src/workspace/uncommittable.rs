@@ -8,7 +8,7 @@ use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
 use crate::TrashFolder;
-use crate::error::{At, Result};
+use crate::error::{At, Result, listed_briefly};
 use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{
@@ -16,7 +16,6 @@ use crate::walk::{
     written_at,
 };
 
-const MOST_NAMED: usize = 10;
 const LEFT_OUT: &str = "are not here for this command as an agent left them. No commit would have them, since git ignores \
     them, `worktree_setup` makes them or they look like credentials. If they are needed, stop ignoring them, rename them, or have \
     this command or `worktree_setup` make them.";
@@ -144,9 +143,5 @@ pub(super) fn notice(paths: &[PathBuf]) -> String {
 }
 
 pub(crate) fn listed(paths: &[PathBuf]) -> String {
-    let named = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+    listed_briefly(&Vec::from_iter(paths.iter().map(|path| format!("{path:?}"))))
 }

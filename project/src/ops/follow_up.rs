@@ -20,15 +20,11 @@ use crate::ops::drive::{LeasedRun, reserve};
 use crate::ops::start::checked_checkpoints;
 use crate::ops::worktree::{self, Claim};
 use crate::text::list_paths;
+use crate::views::account::account;
 use crate::views::announcement::{announcement, describe_sandbox};
 use crate::views::change::RunFiles;
-use crate::views::record::{Record, Source};
+use crate::views::record::Record;
 use crate::{Error, Result};
-
-/// The most bytes of one earlier reply that agents are shown.
-const QUOTED_BYTES: usize = 8000;
-const EARLIER_ACCOUNT_BYTES: usize = 16_000;
-const MOST_REVIEWS: usize = 4;
 
 #[derive(Default)]
 pub struct FollowUpRequest {
@@ -107,7 +103,7 @@ pub async fn follow_up(
         base: None,
         applied: None,
     };
-    let mut objections = record.objections();
+    let mut objections = record.objections_for_follow_up();
     let workdir = match (&new.branch, earlier.state.baseline()) {
         (Some(branch), _) => on_branch(
             project,
@@ -149,9 +145,7 @@ pub async fn follow_up(
     } else {
         // The earlier run may have committed its last files before a phase objected to them.
         let last = earlier.state.final_tree();
-        objections.retain(|EarlierObjection { trees, .. }| {
-            trees.is_empty() || last.is_some_and(|last| trees.contains(last))
-        });
+        objections.retain(|objection| objection.stands_against(last));
     }
     // Their commits are compared with the follow-up's.
     let rejected = Vec::from_iter(objections.iter().flat_map(|objection| objection.trees.clone()));
@@ -461,55 +455,4 @@ fn copy_ignored_work(
     };
     let workspace = project.workspace(project.checkout.clone(), id);
     Ok(workspace.copy_ignored_work(&worktree, &baseline, &tree)?)
-}
-
-/// What agents are told: the earlier goal, the plan, the last reviews and the last report.
-async fn account(project: &Project, record: &Record) -> Result<String> {
-    let (id, state) = (&record.run.id, record.state());
-    let part = |tag: &str, about: &str, text: &str, most: usize| {
-        format!(
-            "<{tag}{about}>\n{}\n</{tag}>\n",
-            text[..text.floor_char_boundary(most)].trim()
-        )
-    };
-    let mut told = String::new();
-    if let Some(before) = &state.delivery.follows {
-        told += &part(
-            "run-before-that",
-            "",
-            &project.text(id, before.account).await?,
-            EARLIER_ACCOUNT_BYTES,
-        );
-    }
-    told += &part("goal", "", &project.text(id, state.goal).await?, QUOTED_BYTES);
-    let gated = record.results.iter().filter(|result| {
-        matches!(
-            result.source,
-            Source::Reader { has_gate: true } | Source::Person { .. }
-        )
-    });
-    let (reviews, plans): (Vec<_>, Vec<_>) = gated.partition(|result| result.is_about_work);
-    let report = record
-        .results
-        .iter()
-        .rfind(|result| matches!(result.source, Source::Builder));
-    let mut shown = Vec::from_iter(
-        plans
-            .into_iter()
-            .filter(|plan| plan.outcome.passed)
-            .take(2)
-            .chain(reviews.into_iter().rev().take(MOST_REVIEWS))
-            .chain(report),
-    );
-    shown.sort_by_key(|result| result.seq);
-    for result in shown {
-        let about = format!(" phase={:?} outcome={:?}", result.at.label(), result.outcome.name);
-        told += &part(
-            "reply",
-            &about,
-            &record.text_of(project, result).await?,
-            QUOTED_BYTES,
-        );
-    }
-    Ok(told.trim_end().to_owned())
 }

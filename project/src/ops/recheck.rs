@@ -291,7 +291,7 @@ impl BeforeCommit {
         let Some(baseline) = state.baseline() else {
             return Ok(Checked::NotNeeded);
         };
-        let candidate = &own.candidate(&baseline, None, tree, &state.closed_waits.len().to_string())?;
+        let candidate = &own.candidate(&baseline, None, tree, &state.delivery.question_key())?;
         let missing = candidate.missing();
         if missing.is_empty() || candidate.is_empty() {
             return Ok(Checked::Done(candidate.check.clone().into(), None));

@@ -1,5 +1,6 @@
 //! Read-only views of a run. Nothing here appends to a log.
 
+pub(crate) mod account;
 pub mod activity;
 pub mod announcement;
 pub mod change;

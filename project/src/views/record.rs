@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gatefold::Entry;
 use gatefold::internal::Run;
 use gatefold_core::{
-    Address, Cause, Decision, EarlierObjection, Fact, Hash, Kind, Observation, Outcome, RunId, State, Tree,
-    UsageTotal, WaitId, Workflow, variable_name,
+    Address, Cause, Decision, EarlierObjection, Fact, Hash, Kind, LoggedVerdict, Observation, Outcome, RunId,
+    State, Tree, UsageTotal, WaitId, Workflow, variable_name,
 };
 
 use crate::Result;
@@ -271,93 +271,15 @@ impl Record {
         phases
     }
 
-    /// The objections that no pass of the same files has withdrawn, including those of the runs that it follows. The latest is last.
-    pub(crate) fn objections(&self) -> Vec<EarlierObjection> {
-        let (state, last) = (self.state(), self.state().final_tree());
-        let rejected = BTreeSet::from_iter(state.rejected_trees().into_iter().map(|(_, tree)| tree));
-        let verdicts = self.results.iter().filter(|result| {
-            (result.is_evidence() || (result.is_verdict() && self.is_about_base(result)))
-                && !result.outcome.overridden
-        });
-        let latest = BTreeMap::from_iter(
-            verdicts.filter_map(|result| Some(((result.at.label(), result.tree()?), result))),
-        );
-        let mut standing = Vec::from_iter(
-            latest
-                .into_iter()
-                .filter(|(_, result)| result.outcome.rejects_files_at(&result.at)),
-        );
-        standing.sort_by_key(|(_, result)| result.seq);
-        let mut objections = state.delivery.inherited_objections.clone();
-        objections.extend(standing.iter().map(|((_, tree), result)| EarlierObjection {
-            phase: result.at.label_across_runs(),
-            trees: [(*tree).to_owned()].into(),
+    pub(crate) fn objections_for_follow_up(&self) -> Vec<EarlierObjection> {
+        let verdicts = self.results.iter().filter(|result| result.is_verdict());
+        let verdicts = Vec::from_iter(verdicts.map(|result| LoggedVerdict {
+            at: &result.at,
+            worktree: result.worktree.as_ref(),
+            outcome: &result.outcome,
+            is_about_work: result.is_about_work,
         }));
-        // A command's report has changed the files since the latest objection.
-        if let Some(last) = last.filter(|last| rejected.contains(*last))
-            && !objections.iter().any(|objection| objection.trees.contains(last))
-            && let Some(((_, judged), _)) = standing.last()
-        {
-            objections
-                .iter_mut()
-                .for_each(|objection| objection.carry(judged, last));
-        }
-        objections.retain(|objection| !objection.trees.is_empty());
-        objections.extend(self.still_objecting().into_iter().map(|phase| EarlierObjection {
-            phase,
-            trees: BTreeSet::new(),
-        }));
-        objections
-    }
-
-    /// Whether it is about the files without any of the change.
-    fn is_about_base(&self, result: &Reached) -> bool {
-        result.tree().is_some() && result.tree() == self.state().base_tree.as_deref()
-    }
-
-    /// In a part's worktree, only a verdict on the files that the part was given is about the run's own.
-    fn is_about_own_files(&self, result: &Reached) -> bool {
-        result.worktree.as_ref().is_none_or(|owner| {
-            let given = self.state().worktrees.get(owner).and_then(|own| own.change());
-            *owner == result.at || given.is_some_and(|(given, _)| result.tree() == Some(given))
-        })
-    }
-
-    /// The phases whose last verdict on the change, in this run or an earlier one, is an objection that nobody has set aside.
-    fn still_objecting(&self) -> BTreeSet<String> {
-        let (state, delivery) = (self.state(), &self.state().delivery);
-        let last = state.final_tree().unwrap_or_default();
-        let mut phases = BTreeSet::from_iter(state.still_objecting());
-        let holding_up = state.still_objecting_to_commit(last);
-        if delivery.commits.is_empty() {
-            phases.extend(holding_up);
-        } else {
-            // A person was asked before the commit.
-            phases.retain(|phase| !holding_up.contains(phase));
-        }
-        // A mode may go on from an objection, as when a fix needs no second review.
-        let has_passed = delivery.passed.is_some()
-            && [&delivery.passed, &delivery.published]
-                .iter()
-                .any(|tree| tree.as_deref() == Some(last));
-        let verdicts = self
-            .results
-            .iter()
-            .filter(|result| !has_passed && result.is_verdict());
-        let latest = BTreeMap::from_iter(verdicts.map(|result| (result.at.label_across_runs(), result)));
-        let objects = |result: &Reached| {
-            result.outcome.rejects_files_at(&result.at)
-                && !result.outcome.overridden
-                && self.is_about_own_files(result)
-                && !self.is_about_base(result)
-        };
-        phases.extend(
-            latest
-                .into_iter()
-                .filter(|(_, result)| objects(result))
-                .map(|(phase, _)| phase),
-        );
-        phases
+        self.state().objections_for_follow_up(&verdicts)
     }
 
     pub(crate) async fn text_of(&self, project: &Project, result: &Reached) -> Result<String> {

@@ -53,7 +53,7 @@ impl Committer<'_> {
                 self.refuse_rejected(request, baseline, &parent, &tree)?;
                 self.refuse_agents_code(&ignored, request)?;
                 self.ask_about_missing_verdicts(&request.key, &request.still_objecting)?;
-                self.ask_about_missing_sources()?;
+                self.ask_about_missing_sources(&request.key)?;
                 let mut commit = parent;
                 if tree != parent_tree {
                     self.publish(&tree, &parent_tree)?;
@@ -156,23 +156,23 @@ impl Committer<'_> {
     }
 
     /// The check has passed without these, but they may be meant for the commit.
-    fn ask_about_missing_sources(&self) -> Result<()> {
+    fn ask_about_missing_sources(&self, key: &str) -> Result<()> {
         let missing = self.snapshots.missing_sources();
         let Some(path) = missing.first() else {
             return Ok(());
         };
-        self.snapshots.forget_removed_sources()?;
         let more = if missing.len() > 1 {
             " and other source files"
         } else {
             ""
         };
-        Err(crate::AdapterError::CannotCommit(format!(
+        self.ask(key, format!(
             "an agent wrote {}{more}, which git ignores, and the work has passed without that; `retry` commits it so, \
              unless you first copy it from {TRASH} to {} and stop ignoring it there",
             path.display(),
             self.snapshots.root.display()
-        )))
+        ))?;
+        self.snapshots.forget_removed_sources()
     }
 
     /// The commit that has the files as they would be without the run: the one that it began from, or HEAD. If neither

@@ -94,7 +94,7 @@ impl Committer<'_> {
         self.objection_to_commit(rejected, baseline, head.as_deref(), &planned.tree)
     }
 
-    /// `key` is the same for each try, until a person has seen the result.
+    /// `key` is the same for each try, until a person has responded to a refusal.
     pub(crate) fn candidate(
         &self,
         baseline: &Baseline,

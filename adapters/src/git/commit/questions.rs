@@ -4,25 +4,29 @@ use gatefold::internal::CommitRequest;
 use gatefold_core::Baseline;
 
 use super::Committer;
-use crate::error::{AdapterError, Result};
+use crate::error::{AdapterError, Result, listed_briefly};
 use crate::git::Snapshots;
 use crate::git::entry::Edit;
 use crate::git::snapshots::BRANCH;
 use crate::layout::is_runs_worktree;
 
-const MOST_NAMED: usize = 10;
+/// The note that has the question which was asked last, after the key of its request.
+const LAST_QUESTION: &str = "last-question";
 
 impl Committer<'_> {
-    /// Refuses, unless an earlier request has been refused with this question. The user has then answered with `retry`.
-    fn ask(&self, key: &str, question: String) -> Result<()> {
-        let asker = self
-            .snapshots
-            .remember(&Snapshots::note_name("asked", &question), || Ok(key.to_owned()))?;
-        if asker == key {
-            Err(AdapterError::CannotCommit(question))
-        } else {
-            Ok(())
+    /// Refuses, unless this was the last question under an earlier key. The user has then answered with `retry`.
+    pub(super) fn ask(&self, key: &str, question: String) -> Result<()> {
+        let snapshots = self.snapshots;
+        let last = snapshots.note(LAST_QUESTION).unwrap_or_default();
+        if let Some((_, answered)) = last.split_once(' ').filter(|(asker, _)| *asker != key) {
+            snapshots.set_note(answered, "yes")?;
         }
+        let name = Snapshots::note_name("answered", &question);
+        if snapshots.note(&name).is_some() {
+            return Ok(());
+        }
+        snapshots.set_note(LAST_QUESTION, &format!("{key} {name}"))?;
+        Err(AdapterError::CannotCommit(question))
     }
 
     /// The phase may have passed these files since, beside others that stay out of the commit. So this is no refusal.
@@ -116,12 +120,5 @@ impl Committer<'_> {
         }
         let named = listed_briefly(&pairs);
         self.ask(key, format!("the run has made exact copies of files of yours that git does not have: {named}; trying again commits them, unless you remove them first"))
-    }
-}
-
-fn listed_briefly(names: &[String]) -> String {
-    match names.split_at_checked(MOST_NAMED) {
-        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
-        _ => names.join(", "),
     }
 }

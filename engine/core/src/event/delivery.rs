@@ -93,6 +93,24 @@ pub struct EarlierObjection {
 }
 
 impl EarlierObjection {
+    /// One that only another verdict of the phase answers.
+    pub fn to_any_version(phase: String) -> Self {
+        Self {
+            phase,
+            trees: BTreeSet::new(),
+        }
+    }
+
+    /// Whether it is such an objection.
+    pub fn is_to_any_version(&self) -> bool {
+        self.trees.is_empty()
+    }
+
+    /// Whether it is about these files, or about any version of the change.
+    pub fn stands_against(&self, tree: Option<&str>) -> bool {
+        self.is_to_any_version() || tree.is_some_and(|tree| self.trees.contains(tree))
+    }
+
     /// If it stands against `from`, it then stands against `to` as well.
     pub fn carry(&mut self, from: &str, to: &str) {
         if self.trees.contains(from) {

@@ -7,6 +7,7 @@ mod delegation;
 mod delivery;
 mod evolve;
 mod fan;
+mod follow_up;
 mod function;
 mod hosting;
 mod last_verdict;
@@ -28,6 +29,7 @@ pub use baseline::{Apply, Baseline};
 pub use delivery::Delivery;
 pub use fan::{Fan, Part};
 pub(crate) use fan::{Uncommitted, inside};
+pub use follow_up::LoggedVerdict;
 pub use function::FunctionRecord;
 pub use hosting::{Delegation, Hosting};
 pub use lead::{EndedTask, Lead, Task};
@@ -46,7 +48,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 26;
+const SNAPSHOT_LAYOUT: u32 = 27;
 
 /// The state of a run. The default is a run with no events.
 ///

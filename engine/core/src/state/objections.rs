@@ -16,8 +16,7 @@ impl Outcome {
     }
 
     /// Whether it is such an objection as the outcome of the visit `at`.
-    #[doc(hidden)]
-    pub fn rejects_files_at(&self, at: &Address) -> bool {
+    pub(super) fn rejects_files_at(&self, at: &Address) -> bool {
         self.rejects_files() && !is_response_to_lead(at, self)
     }
 }
@@ -119,7 +118,7 @@ impl State {
     #[doc(hidden)]
     pub fn still_objecting(&self) -> Vec<String> {
         let inherited = self.delivery.inherited_objections.iter();
-        let to_any_version = inherited.filter(|objection| objection.trees.is_empty());
+        let to_any_version = inherited.filter(|objection| objection.is_to_any_version());
         Vec::from_iter(to_any_version.map(|objection| objection.phase.clone()))
     }
 
@@ -151,7 +150,7 @@ impl State {
         let is_withdrawn = |objection: &EarlierObjection| {
             let has_passed = outcome.passed
                 && matches!(&outcome.tree, Some(Tree::Git(tree)) if objection.trees.contains(tree));
-            objection.phase == label && (has_passed || objection.trees.is_empty())
+            objection.phase == label && (has_passed || objection.is_to_any_version())
         };
         Arc::make_mut(&mut self.delivery)
             .inherited_objections

@@ -64,7 +64,7 @@ impl Driver {
             .await
             .map_err(Error::Workspace)?;
         let (engine, run) = (&self.writer.engine, &self.writer.run);
-        let key = key_of(&attempt, run);
+        let key = run.state.delivery.question_key();
         let made = match tree.map(|tree| (tree, run.state.baseline())) {
             Some((Tree::Git(tree), _)) if let Some(branch) = run.state.branch_at(&attempt.at) => {
                 let request = match run.state.worktree_of(&attempt.at) {

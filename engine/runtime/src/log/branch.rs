@@ -9,7 +9,7 @@ const SUBJECT_CHARS: usize = 72;
 /// A request to put a snapshot's change on a branch.
 #[derive(Clone, Debug)]
 pub struct BranchRequest {
-    /// The same for each try, until a person has seen the result.
+    /// The same for each try, until a person has responded to a refusal.
     pub key: String,
     /// Where the commit goes.
     pub branch: Branch,

@@ -122,7 +122,7 @@ pub trait Workspace: Send + Sync {
 /// A commit that a run without a branch has asked for.
 #[derive(Clone, Debug)]
 pub struct CommitRequest {
-    /// The same for every try, until the log has a result.
+    /// The same for each try, until a person has responded to a refusal.
     pub key: String,
     /// What tells the run's change from the rest.
     pub baseline: Baseline,

@@ -5,6 +5,7 @@
 mod agents;
 mod backlog;
 mod export;
+mod follow_up;
 mod host;
 mod ledger;
 mod process;

@@ -196,22 +196,28 @@ impl User<'_> {
         let mut run = self.generated_run(id);
         if self.one_in(4) && !run.workflow.commits() {
             run.branch = Some(crate::backlog::new_branch());
-        } else if self.one_in(6) {
+        }
+        let commits = run.branch.is_some() || run.workflow.commits();
+        if self.one_in(if commits { 2 } else { 6 }) {
+            let first_tree = self.process.world.lock().tree(&(id.clone(), String::new()));
             let account = Text::new("what the earlier run did");
             let earlier = EarlierRun {
                 run: "earlier".parse().unwrap(),
                 account: account.hash(),
-                base: None,
+                base: (!self.one_in(4)).then(|| ("without the change".into(), gatefold_core::Time(0))),
                 applied: None,
             };
             run.follows = Some((earlier, account));
-            let first_tree = self.process.world.lock().tree(&(id.clone(), String::new()));
             let objecting = run.workflow.root().all_phases().filter(|_| self.one_in(3));
             run.inheritance.objections =
                 Vec::from_iter(objecting.map(|phase| gatefold_core::EarlierObjection {
                     phase: phase.name.clone(),
                     trees: self.one_in(2).then(|| first_tree.clone()).into_iter().collect(),
                 }));
+            let left_out = gatefold_core::EarlierObjection::to_any_version("left-out".into());
+            run.inheritance
+                .objections
+                .extend(self.one_in(2).then_some(left_out));
         }
         run
     }

@@ -41,6 +41,8 @@ pub(crate) struct World {
     pub(crate) artifacts: BTreeMap<(RunId, String), Hash>,
     /// The runs that are being exported, deleted and imported again.
     pub(crate) exports: BTreeMap<RunId, Export>,
+    /// The key under which a run's commit was first held for these phases.
+    pub(crate) questions: BTreeMap<(RunId, Vec<String>), String>,
     /// For each line of runs, how many are over.
     finished: [u32; 3],
     pub(crate) tally: Tally,
@@ -65,6 +67,7 @@ pub(crate) struct Tally {
     pub(crate) landings: u64,
     pub(crate) conflicts: u64,
     pub(crate) dropped_items: u64,
+    pub(crate) held_commits: u64,
     pub(crate) runs: u64,
     /// The kinds of event that the finished runs have had.
     pub(crate) kinds: BTreeSet<u8>,
@@ -73,7 +76,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn counts(&mut self) -> [&mut u64; 17] {
+    fn counts(&mut self) -> [&mut u64; 18] {
         let Self {
             crashes,
             power_cuts,
@@ -91,6 +94,7 @@ impl Tally {
             landings,
             conflicts,
             dropped_items,
+            held_commits,
             runs,
             kinds: _,
             digest: _,
@@ -112,6 +116,7 @@ impl Tally {
             landings,
             conflicts,
             dropped_items,
+            held_commits,
             runs,
         ]
     }
@@ -149,6 +154,7 @@ impl World {
             repositories: BTreeMap::new(),
             artifacts: BTreeMap::new(),
             exports: BTreeMap::new(),
+            questions: BTreeMap::new(),
             finished: [0; 3],
             tally: Tally::default(),
             violation: None,
