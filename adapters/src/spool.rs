@@ -77,8 +77,8 @@ pub(crate) struct Tracing {
     pub(crate) source_folders: Vec<OsString>,
     /// Without a complete log, the run's commit must wait for a person.
     pub(crate) is_required: bool,
-    /// The folder that has the earlier versions of build output. Past a limit, these are only hard links.
-    pub(crate) kept_output: OsString,
+    /// The folder that has the earlier versions of the ignored files that the call can write. Past a limit, these are only hard links.
+    pub(crate) kept_links: OsString,
 }
 
 #[derive(Clone)]

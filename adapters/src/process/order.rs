@@ -147,7 +147,7 @@ impl ProcessExecutor {
                 WriteLog::create(spool).at(&spool.0)?;
                 let can_write = call.access.writes_in_workspace() || call.as_user;
                 tracing = can_write
-                    .then(|| workspace.tracing(tree, of_run.commits_in_place))
+                    .then(|| workspace.tracing(tree, of_run.commits_in_place, call.as_user))
                     .transpose()?;
             }
             sandbox = Some(confinement::request(

@@ -32,12 +32,11 @@ impl StateFolder {
         self.variable.starts_with("XDG_")
     }
 
-    pub(super) fn hide_logins(&self, variables: &Variables, policy: &mut Policy) {
-        for real in self.real_path(variables).iter().filter(|real| real.exists()) {
-            for name in self.logins {
-                policy.set(real.join(name), Access::Hidden);
-            }
-        }
+    pub(super) fn login_files(&self, variables: &Variables) -> Vec<PathBuf> {
+        let real = self.real_path(variables);
+        real.iter()
+            .flat_map(|real| self.logins.iter().map(|name| real.join(name)))
+            .collect()
     }
 
     /// Makes the copy below `parent`, and points the program at it.

@@ -21,11 +21,16 @@ pub(super) mod one {
 pub(super) mod list {
     use super::*;
 
-    pub(crate) fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(paths.iter().map(|path| path.as_os_str()))
+    pub(crate) fn serialize<'p, S: Serializer>(
+        paths: impl IntoIterator<Item = &'p PathBuf>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(paths.into_iter().map(|path| path.as_os_str()))
     }
 
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>, C: FromIterator<PathBuf>>(
+        from: D,
+    ) -> Result<C, D::Error> {
         Ok(Vec::<OsString>::deserialize(from)?
             .into_iter()
             .map(PathBuf::from)

@@ -98,15 +98,13 @@ impl Rules<'_> {
             Access::Read => (AccessFs::from_read(self.abi), &[Access::Hidden]),
             Access::Hidden | Access::Replaced(_) | Access::Link(_) => return Ok(()),
         };
-        if !self
-            .policy
-            .rules_below(path)
-            .any(|below| stricter.contains(below))
-        {
+        let (policy, logins) = (self.policy, &self.policy.logins);
+        let has_logins = *access == Access::Read && logins.iter().any(|login| login.starts_with(path));
+        if !has_logins && !policy.rules_below(path).any(|below| stricter.contains(below)) {
             return self.add(path, rights);
         }
         for entry in std::fs::read_dir(path).into_iter().flatten().flatten() {
-            if !self.policy.rules.contains_key(&entry.path()) {
+            if !policy.rules.contains_key(&entry.path()) && !logins.contains(&entry.path()) {
                 self.allow(&entry.path(), access)?;
             }
         }

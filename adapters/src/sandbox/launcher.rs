@@ -128,10 +128,16 @@ pub(crate) fn launch(arguments: &[OsString]) -> io::Result<()> {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    // Only this thread is restricted, and it ends at once. The program cannot trace the others, which keep their capabilities.
+    // Only the new thread is restricted. It shares its memory with those that keep their capabilities, so the program must
+    // not be able to trace it.
     let (mechanism, stdin) = (order.mechanism, descriptors.pop());
-    let starting = std::thread::Builder::new().spawn(move || start_program(order, stdin))?;
-    let (program, tracing) = match starting.join() {
+    set_traceable(false)?;
+    let started = std::thread::Builder::new()
+        .spawn(move || start_program(order, stdin))?
+        .join();
+    // The supervisor finds this process by its environment.
+    set_traceable(true)?;
+    let (program, tracing) = match started {
         Ok(Ok(started)) => started,
         Ok(Err(message)) => return send(&socket, &message, &[]),
         Err(panic) => std::panic::resume_unwind(panic),
@@ -173,6 +179,21 @@ fn restart_in_new_namespace(arguments: &[OsString]) -> io::Result<()> {
         .args(arguments)
         .spawn()
         .map(drop)
+}
+
+#[cfg(target_os = "linux")]
+fn set_traceable(is_traceable: bool) -> io::Result<()> {
+    use rustix::process::DumpableBehavior::{Dumpable, NotDumpable};
+    Ok(rustix::process::set_dumpable_behavior(if is_traceable {
+        Dumpable
+    } else {
+        NotDumpable
+    })?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_traceable(_: bool) -> io::Result<()> {
+    Ok(())
 }
 
 /// Returns the program, and the listener for its system calls.

@@ -16,6 +16,8 @@ mod launcher;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
+#[cfg(target_os = "linux")]
+mod pinned_folders;
 mod plan;
 mod policy;
 mod probe;

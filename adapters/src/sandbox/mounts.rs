@@ -1,6 +1,6 @@
 //! A policy as the mounts of a new mount namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -14,7 +14,10 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount};
 
 use super::namespaces::during;
+use super::pinned_folders;
 use super::policy::{Access, Policy};
+
+pub(super) const MOUNTINFO: &str = "/proc/self/mountinfo";
 
 pub(super) fn apply(policy: &Policy) -> io::Result<()> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
@@ -50,7 +53,16 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
 
     // A path sorts after the folders above it.
     let mut read_only = Vec::new();
+    let pin = |folder| {
+        let is_pinned =
+            pinned_folders::pin(folder, policy).map_err(during(format!("covering {}", folder.display())))?;
+        io::Result::Ok(is_pinned.then_some(folder))
+    };
+    let mut to_pin = pinned_folders::of(policy).into_iter().peekable();
     for (path, access) in &rules {
+        while let Some(folder) = to_pin.next_if(|folder| *folder < path.as_path()) {
+            read_only.extend(pin(folder)?);
+        }
         let attached = match (access, copies.remove(path)) {
             (Access::Link(target), _) => make_parent(path).and_then(|()| symlink(target, path)),
             (_, Some(copy)) => attach(&copy, path),
@@ -73,6 +85,9 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
         if matches!(access, Access::Read | Access::Hidden) || is_copy_of_file {
             read_only.push(path);
         }
+    }
+    for folder in to_pin {
+        read_only.extend(pin(folder)?);
     }
     for path in read_only {
         match make_read_only(path) {
@@ -156,17 +171,24 @@ fn unreadable_files(count: usize) -> io::Result<Vec<OwnedFd>> {
     copies
 }
 
+/// Each mount point in `mountinfo`, with the fields that follow it.
+fn mounts_in(listing: &[u8]) -> impl Iterator<Item = (PathBuf, Vec<&[u8]>)> {
+    listing.split(|byte| *byte == b'\n').filter_map(|line| {
+        let mut fields = line.split(|byte| *byte == b' ');
+        Some((unescape(fields.nth(4)?), fields.collect()))
+    })
+}
+
+pub(super) fn mount_points() -> io::Result<BTreeSet<PathBuf>> {
+    Ok(mounts_in(&fs::read(MOUNTINFO)?).map(|(path, _)| path).collect())
+}
+
 fn make_all_read_only() -> io::Result<()> {
-    let listing = fs::read("/proc/self/mountinfo")?;
-    for line in listing.split(|byte| *byte == b'\n') {
-        let fields = Vec::from_iter(line.split(|byte| *byte == b' '));
-        let [_, _, _, _, path, options, ..] = fields[..] else {
-            continue;
-        };
-        let path = unescape(path);
+    for (path, fields) in mounts_in(&fs::read(MOUNTINFO)?) {
+        let is_read_only = fields.first().is_some_and(|options| options.starts_with(b"ro"));
         let is_replaced = path.starts_with("/proc") || path.starts_with("/dev");
         // Looking at an automount point would mount it.
-        if is_replaced || options.starts_with(b"ro") || fields.contains(&&b"autofs"[..]) {
+        if is_replaced || is_read_only || fields.contains(&&b"autofs"[..]) {
             continue;
         }
         match make_read_only(&path) {

@@ -1,6 +1,6 @@
 //! What a confined program may do, in terms that each mechanism can enforce.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub(super) struct Policy {
     /// Where the user's credentials are, or would be. With namespaces, what appears there during the call is hidden too.
     #[serde(with = "any_path::list")]
     pub(super) credentials: Vec<PathBuf>,
+    /// The entries of read-only folders that have logins, or would lead to them. What the user puts there stays out of reach.
+    #[serde(with = "any_path::list")]
+    pub(super) logins: BTreeSet<PathBuf>,
     /// If set, the only network is these ports on the loopback address, which the supervisor serves.
     pub(super) ports: Option<Vec<u16>>,
 }
@@ -36,6 +39,7 @@ impl Policy {
         Self {
             rules: [(PathBuf::from("/"), default)].into(),
             credentials: Vec::new(),
+            logins: BTreeSet::new(),
             ports: None,
         }
     }

@@ -1,16 +1,15 @@
-//! Linux drops the mount on a file when somebody outside replaces that file, as git does with its settings and its
-//! stored logins. So the launcher puts such a mount back, and hides the credentials that appear during the call.
+//! Linux drops the mount on a file when somebody outside replaces that file. In a folder that is not
+//! [pinned](super::pinned_folders), the launcher puts such a mount back, and hides the credentials that appear during the call.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use rustix::io::Errno;
 use rustix::mount::mount_bind;
 
-use super::mounts::{make_read_only, mount_tmpfs};
+use super::mounts::{MOUNTINFO, make_read_only, mount_points, mount_tmpfs};
 use super::policy::{Access, Policy};
 
 /// A file that is moved away and made anew changes no mount, so only another look finds it.
@@ -36,25 +35,31 @@ pub(super) fn keep_files_mounted(policy: &Policy) -> io::Result<()> {
         .map(|path| (path, &Access::Hidden));
     let rules = policy.rules.iter().filter(is_on_file).chain(later);
     let files = Vec::from_iter(rules.map(|(path, access)| (path.clone(), access.clone())));
-    let mounts = File::open("/proc/self/mountinfo")?;
+    let mounts = File::open(MOUNTINFO)?;
     let watch = move || {
-        while files.iter().all(|(path, access)| remount(path, access).is_ok()) {
-            _ = poll(&mut [PollFd::new(&mounts, PollFlags::PRI)], Some(&BETWEEN_LOOKS));
-        }
+        _ = remount_until_error(&files, &mounts);
         // The call must not go on with a file exposed. This ends each other process of the namespace.
         _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), nix::sys::signal::SIGKILL);
     };
     thread::Builder::new().spawn(watch).map(drop)
 }
 
-fn remount(path: &Path, access: &Access) -> io::Result<()> {
-    let is_bare = statx(CWD, path, AtFlags::empty(), StatxFlags::empty()).is_ok_and(|about| {
-        let is_known = about.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT);
-        is_known && !about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
-    });
-    if !is_bare {
-        return Ok(());
+fn remount_until_error(files: &[(PathBuf, Access)], mounts: &File) -> io::Result<()> {
+    let mut mounted = mount_points()?;
+    loop {
+        for (path, access) in files.iter().filter(|(path, _)| path.exists()) {
+            if path.canonicalize().is_ok_and(|real| !mounted.contains(&real)) {
+                remount(path, access)?;
+                mounted = mount_points()?;
+            }
+        }
+        if poll(&mut [PollFd::new(mounts, PollFlags::PRI)], Some(&BETWEEN_LOOKS)) != Ok(0) {
+            mounted = mount_points()?;
+        }
     }
+}
+
+fn remount(path: &Path, access: &Access) -> io::Result<()> {
     let mounted = match access {
         Access::Read => mount_bind(path, path).map_err(io::Error::from),
         _ if path.is_dir() => mount_tmpfs(path, c"mode=0111"),

@@ -157,7 +157,7 @@ impl RunWorkspace {
                 .cloned()
                 .into_iter()
                 .chain([kept.join(path)]);
-            earlier.any(|earlier| is_same_file(&earlier, &root.join(path)))
+            writes.may_be_saved(root, path) || earlier.any(|earlier| is_same_file(&earlier, &root.join(path)))
         };
         let own = writes
             .paths()

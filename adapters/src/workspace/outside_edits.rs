@@ -16,9 +16,12 @@ use crate::writes::{Version, WriteLog};
 
 impl RunWorkspace {
     /// For a call that begins on `tree`.
-    pub(crate) fn tracing(&self, tree: &str, is_required: bool) -> Result<Tracing> {
+    pub(crate) fn tracing(&self, tree: &str, is_required: bool, as_user: bool) -> Result<Tracing> {
         let looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let paths = self.paths_of(tree)?;
+        // Such a call can also write the other ignored files that have no copy.
+        let mut kept_links = self.snapshots.join(IGNORED);
+        kept_links.extend((!as_user).then_some(OUTPUT));
         Ok(Tracing {
             since: looked.filter(|(seen, _)| seen == tree).map(|(_, time)| time),
             source_folders: paths
@@ -27,7 +30,7 @@ impl RunWorkspace {
                 .map(Into::into)
                 .collect(),
             is_required,
-            kept_output: self.snapshots.join(IGNORED).join(OUTPUT).into(),
+            kept_links: kept_links.into(),
         })
     }
 

@@ -43,7 +43,7 @@ impl<'f> KeptLinks<'f> {
             return Ok(());
         };
         // Another call may be about to write the same file.
-        let lock = File::open(self.folder)?;
+        let lock = File::open(links[0].with_file_name(""))?;
         lock.lock()?;
         let mut links = links.iter().filter(|link| shared_inode(link) == inode);
         links.try_for_each(|link| copy_file(link, link))

@@ -6,8 +6,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use gatefold_core::Hash;
+use gatefold_core::{Hash, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::spool::Spool;
@@ -15,6 +16,9 @@ use crate::spool::Spool;
 const LOG: &str = "log";
 /// Has a hard link to the log of each call that overlaps this one. A link outlasts that call's spool.
 const CONCURRENT: &str = "concurrent";
+
+/// The ends of writes in build output are not watched. One that ends later than this after its start may be a person's save.
+pub(super) const WRITING: Duration = Duration::from_secs(1);
 
 /// One line of the log. Paths are relative to the checkout, and a copy is known by its number.
 #[derive(Serialize, Deserialize)]
@@ -33,8 +37,8 @@ pub(super) enum Record {
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
-    /// The call is about to change a file of build output. With a copy, somebody else has saved the file during the call.
-    Built(OsString, Option<u64>),
+    /// The call is about to change a file of build output, at this time. With a copy, somebody else may have saved the file.
+    Built(OsString, Time, Option<u64>),
     /// The call is about to change a file that has several names.
     Inode(u64),
 }
@@ -77,6 +81,8 @@ pub(crate) struct Writes {
     pub(crate) moves: Vec<(PathBuf, PathBuf)>,
     /// The files among build output that somebody else has saved and the call has then changed, each with a copy.
     pub(crate) saved_in_output: Vec<(PathBuf, PathBuf)>,
+    /// When the call last began to change each file of build output.
+    built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
     others: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
@@ -94,6 +100,13 @@ impl Writes {
     /// The files that the call has written, and the folders whose files are not listed.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.histories.keys().chain(&self.others).chain(&self.folders)
+    }
+
+    /// Whether somebody else may have saved this file of build output after the call's last write.
+    pub(crate) fn may_be_saved(&self, root: &Path, path: &Path) -> bool {
+        self.built
+            .get(path)
+            .is_some_and(|began| is_modified_after(&root.join(path), began.after(WRITING)))
     }
 
     /// Whether the run has changed `path` in the checkout `root`.
@@ -192,7 +205,8 @@ impl WriteLog {
                     history.is_mixed |= is_mixed;
                 }
                 Record::Folder(path) => _ = writes.folders.insert(path.into()),
-                Record::Built(path, copy) => {
+                Record::Built(path, time, copy) => {
+                    writes.built.insert(path.clone().into(), time);
                     writes
                         .saved_in_output
                         .extend(copy.map(|number| (path.clone().into(), self.copy(number))));
@@ -255,6 +269,11 @@ impl Concurrent {
         }
         met.iter().any(|version| !self.left.contains(version))
     }
+}
+
+pub(super) fn is_modified_after(file: &Path, time: Time) -> bool {
+    let about = file.symlink_metadata().ok().filter(fs::Metadata::is_file);
+    about.and_then(|about| about.modified().ok()) > Some(SystemTime::from(time))
 }
 
 /// None if there is no such file.

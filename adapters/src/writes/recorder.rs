@@ -3,7 +3,7 @@
 //! A stopped system call says that a write will begin, and inotify says that one has ended. An end that no beginning explains is
 //! somebody else's.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
@@ -13,14 +13,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
+use gatefold::{Clock, SystemClock};
 use gatefold_core::Time;
 use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::WriteLog;
-use super::log::{Record, append, hash_of};
+use super::log::{Record, WRITING, append, hash_of, is_modified_after};
 use super::system_calls::{Intent, link_to};
 use crate::layout::OWN_FOLDER;
 use crate::process::ProcessTree;
@@ -64,9 +65,9 @@ pub(super) struct Recorder {
     /// See [`Record::Folder`].
     folders: HashSet<PathBuf>,
     /// See [`Record::Built`].
-    built: BTreeSet<PathBuf>,
+    built: BTreeMap<PathBuf, Time>,
     saved_in_output: usize,
-    began: SystemTime,
+    began: Time,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
@@ -114,9 +115,9 @@ impl Recorder {
             events,
             watched: HashMap::new(),
             folders: HashSet::new(),
-            built: BTreeSet::new(),
+            built: BTreeMap::new(),
             saved_in_output: 0,
-            began: SystemTime::now(),
+            began: SystemClock.now(),
             changing: HashMap::new(),
             left: HashMap::new(),
             checked: Instant::now(),
@@ -161,10 +162,10 @@ impl Recorder {
             let own = self
                 .built
                 .range(from.to_owned()..)
-                .map_while(|path| Some(to.join(path.strip_prefix(from).ok()?)));
-            for path in Vec::from_iter(own) {
-                self.built.insert(path.clone());
-                self.append(Record::Built(path.into(), None))?;
+                .map_while(|(path, time)| Some((to.join(path.strip_prefix(from).ok()?), *time)));
+            for (path, time) in Vec::from_iter(own) {
+                self.built.insert(path.clone(), time);
+                self.append(Record::Built(path.into(), time, None))?;
             }
             return [from, to]
                 .into_iter()
@@ -261,32 +262,32 @@ impl Recorder {
         Ok(())
     }
 
-    /// People also save files in folders such as `build`. One that is newer than the call, which has not written it, is theirs.
+    /// People also save files in folders such as `build`. One that is newer than the call's start, or its last write, is theirs.
     fn begin_in_output(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
         let (folder, file) = (self.root.join(folder), self.root.join(path));
         let is_for_tools = path.starts_with(OWN_FOLDER)
             || folder.ends_with(".git")
             || is_only_for_tools(&folder)
             || has_packages(&folder);
-        if is_for_tools || !self.built.insert(path.to_owned()) {
+        let (now, last) = (SystemClock.now(), self.built.get(path).copied());
+        // A file that is appended to again and again needs few records.
+        if is_for_tools || last.is_some_and(|last| now < last.after(WRITING / 2)) {
             return Ok(());
         }
-        let modified = file
-            .symlink_metadata()
-            .ok()
-            .filter(fs::Metadata::is_file)
-            .and_then(|about| about.modified().ok());
-        let since = self.tracing.since.map_or(self.began, |since| {
-            SystemTime::from(since) + Duration::from_millis(1)
-        });
-        let is_saved = modified > Some(since) && self.saved_in_output < MOST_SAVED_IN_OUTPUT;
+        self.built.insert(path.to_owned(), now);
+        let at_start = self
+            .tracing
+            .since
+            .map_or(self.began, |Time(since)| Time(since + 1));
+        let is_saved = is_modified_after(&file, last.map_or(at_start, |last| last.after(WRITING)))
+            && self.saved_in_output < MOST_SAVED_IN_OUTPUT;
         self.saved_in_output += usize::from(is_saved);
         let copy = if is_saved {
             self.copy(&file).flatten()
         } else {
             None
         };
-        self.append(Record::Built(path.into(), copy))
+        self.append(Record::Built(path.into(), now, copy))
     }
 
     /// Saves the file if somebody else may have changed it, since the call is about to write over that.
@@ -296,15 +297,8 @@ impl Recorder {
             None => {
                 let changed = changed_at(&file);
                 // The call can change a folder, or a file's links, without a write that is stopped.
-                let is_written = |since: Time| {
-                    let modified = file
-                        .symlink_metadata()
-                        .ok()
-                        .filter(fs::Metadata::is_file)
-                        .and_then(|about| about.modified().ok());
-                    changed > Some(since)
-                        && modified > Some(SystemTime::from(since) + Duration::from_millis(1))
-                };
+                let is_written =
+                    |since: Time| changed > Some(since) && is_modified_after(&file, Time(since.0 + 1));
                 if self.tracing.since.is_some_and(is_written) {
                     self.append(Record::Touched {
                         path: path.into(),

@@ -35,7 +35,7 @@ impl Tracer {
         let checkout = Checkout {
             first_path: fs::read_link(link_to(&checkout))?,
             folder: checkout,
-            kept_output: tracing.kept_output.clone().into(),
+            kept_links: tracing.kept_links.clone().into(),
         };
         // Without it, each write is taken to end a moment later.
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
@@ -97,7 +97,7 @@ impl Tracer {
         let (pass_on, received) = mpsc::channel::<(libc::seccomp_notif, Intent)>();
         thread::scope(|scope| {
             scope.spawn(|| {
-                let kept = KeptLinks::new(&checkout.kept_output);
+                let kept = KeptLinks::new(&checkout.kept_links);
                 for (stopped, intent) in received {
                     // The write must fail if it would destroy the only version of a file.
                     if let Err(error) = kept.copy_before(&intent, &link_to(&checkout.folder)) {
@@ -137,7 +137,7 @@ struct Checkout {
     folder: File,
     /// If the checkout is renamed, the call may still see it here.
     first_path: PathBuf,
-    kept_output: PathBuf,
+    kept_links: PathBuf,
 }
 
 impl Checkout {

@@ -6,6 +6,7 @@ mod follow_ups;
 mod forge;
 mod fresh_clones;
 mod mode_edits;
+mod objections;
 mod proofs;
 mod pull_requests;
 mod signatures;

@@ -57,7 +57,9 @@ impl Plan {
             }
         }
         for state in Preset::ALL.into_iter().filter_map(Preset::state) {
-            state.hide_logins(&self.variables, &mut self.policy);
+            for login in state.login_files(&self.variables) {
+                self.hide(&login);
+            }
         }
         let is_given = |name: &str| {
             let is_read =
@@ -108,6 +110,31 @@ impl Plan {
         Ok(())
     }
 
+    /// Call once the rules are complete. A login that the user makes or renews at one of these paths is then out of reach too.
+    pub(super) fn guard_later_logins(&mut self, request: &Request, mut paths: Vec<PathBuf>) {
+        paths.extend(known_paths::settings_for_logins(&self.variables));
+        let policy = &mut self.policy;
+        // The user's edits of the workspace must reach the call.
+        let may_be_pinned = |folder: &Path| {
+            let is_of_git = request.git_folders.iter().any(|git| folder.starts_with(git));
+            *policy.access(folder) == Access::Read
+                && folder.parent().is_some()
+                && (is_of_git || !folder.starts_with(&request.workspace))
+        };
+        let mut logins = BTreeSet::new();
+        for path in paths {
+            let real = path.canonicalize().ok();
+            if real
+                .as_ref()
+                .is_none_or(|real| matches!(policy.access(real), Access::Hidden | Access::Replaced(_)))
+            {
+                logins.extend(real.into_iter().chain(first_entry_to(&path)));
+            }
+        }
+        logins.retain(|login| login.parent().is_some_and(may_be_pinned));
+        policy.logins = logins;
+    }
+
     pub(super) fn hide_sockets(&mut self, request: &Request) {
         let mut harmless = SYSTEM_SOCKETS.to_vec();
         // A database may trust whoever connects to its socket.
@@ -132,17 +159,22 @@ impl Plan {
 
     pub(super) fn hide(&mut self, path: &Path) {
         match path.canonicalize() {
-            Ok(real)
-                if real.starts_with("/dev")
-                    || !matches!(self.policy.access(&real), Access::Read | Access::Write) =>
-            {
-                return;
+            Ok(real) if real.starts_with("/dev") => return,
+            Ok(real) if matches!(self.policy.access(&real), Access::Read | Access::Write) => {
+                self.policy.rules.insert(real, Access::Hidden);
             }
-            Ok(real) => _ = self.policy.rules.insert(real, Access::Hidden),
             // It may lead to a file that the call is to write.
             Err(_) if path.is_symlink() => return,
-            Err(_) => {}
+            _ => {}
         }
         self.policy.credentials.push(path.to_owned());
     }
+}
+
+/// `path`, or the outermost folder above it that is missing, with the links before that resolved.
+fn first_entry_to(path: &Path) -> Option<PathBuf> {
+    let entry = path
+        .ancestors()
+        .find(|entry| entry.parent().is_some_and(Path::is_dir))?;
+    Some(entry.parent()?.canonicalize().ok()?.join(entry.file_name()?))
 }

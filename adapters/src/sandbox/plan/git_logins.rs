@@ -1,6 +1,6 @@
 //! Keeping the logins in git's settings from a call. Git fails without its settings, so they cannot simply be hidden.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -20,12 +20,12 @@ impl Sandbox {
         if self.mechanism == Mechanism::Namespaces {
             return Ok(());
         }
-        self.files_to_replace(settings_files(git_folders, &own_variable))
+        self.files_to_replace(texts_of(&settings_files(git_folders, &own_variable)))
             .map(drop)
     }
 
-    /// Those with a login that the user has not allowed calls to read, each with its text. Only a mount can replace a file.
-    fn files_to_replace(&self, mut files: BTreeSet<PathBuf>) -> Result<Vec<(PathBuf, String)>> {
+    /// Those with a login that the user has not allowed calls to read. Only a mount can replace a file.
+    fn files_to_replace(&self, mut files: BTreeMap<PathBuf, String>) -> Result<Vec<(PathBuf, String)>> {
         for allowed in self
             .allowed
             .read
@@ -35,8 +35,7 @@ impl Sandbox {
             files.remove(&allowed);
         }
         let mut found = Vec::new();
-        for file in files {
-            let text = read_settings(&file);
+        for (file, text) in files {
             match line_of_login(&text) {
                 Some(_) if self.mechanism == Mechanism::Namespaces => found.push((file, text)),
                 Some(line) => return Err(AdapterError::LoginInGitSettings(file, line)),
@@ -45,6 +44,13 @@ impl Sandbox {
         }
         Ok(found)
     }
+}
+
+fn texts_of(files: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, String> {
+    files
+        .iter()
+        .map(|file| (file.clone(), read_settings(file)))
+        .collect()
 }
 
 impl Plan {
@@ -59,19 +65,21 @@ impl Plan {
             self.variables.set(&name, value);
         }
         let checkout = checkout_of(&request.workspace).unwrap_or(&request.workspace);
-        for text in files.iter().map(|file| read_settings(file)) {
-            for store in credential_stores(&text) {
+        let files = texts_of(files);
+        for text in files.values() {
+            for store in credential_stores(text) {
                 self.hide(&checkout.join(self.with_home(&store.replace("$HOME", "~"))));
             }
         }
         let files = request
             .sandbox
-            .files_to_replace(files.clone())
+            .files_to_replace(files)
             .map_err(io::Error::other)?;
         for (number, (file, text)) in files.iter().enumerate() {
             let copy = temporary.path().join(format!("git-settings-{number}"));
             fs::write(&copy, without_logins(text))?;
             self.policy.set(file, Access::Replaced(copy));
+            self.policy.credentials.push(file.clone());
         }
         Ok(())
     }

@@ -101,11 +101,13 @@ pub(super) fn plan(
     };
     plan.variables.remove_store(&request.store);
     let git_settings = settings_files(&request.git_folders, &|name| plan.variables.get_os(name));
+    let mut credentials = Vec::new();
     if !publishes {
         plan.isolate_system(request, words, temporary)?;
         plan.hide_checkout(request)?;
         plan.hide_git_logins(request, &git_settings, temporary)?;
         plan.hide_credentials(request, words);
+        credentials = plan.policy.credentials.clone();
         plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {
             plan.policy.set(cache, Access::Write);
@@ -127,6 +129,9 @@ pub(super) fn plan(
     plan.guard_engine(request, temporary)?;
     if !publishes && request.sandbox.mechanism == Mechanism::Namespaces {
         plan.copy_settings(git_settings, temporary)?;
+    }
+    if !publishes {
+        plan.guard_later_logins(request, credentials);
     }
     Ok(plan)
 }

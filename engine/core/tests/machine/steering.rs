@@ -156,6 +156,21 @@ fn commit_ends(run: &mut Scenario, result: Committed) -> &mut Scenario {
 }
 
 #[test]
+fn only_a_response_to_a_held_commit_answers_its_question() {
+    let mut run = Scenario::new(r#"{ name = "a", run = "x", commit = true }"#);
+    let question = run.exit(0).texts.add("a question");
+    let key = run.state.delivery.question_key();
+    // The question was lost in a crash, and the files have changed since.
+    commit_ends(&mut run, Committed::TreeChanged)
+        .respond(Response::Retry)
+        .exit(0);
+    commit_ends(&mut run, Committed::Failed(question));
+    assert_eq!(run.state.delivery.question_key(), key);
+    run.respond(Response::Retry);
+    assert_ne!(run.state.delivery.question_key(), key);
+}
+
+#[test]
 fn only_a_pass_is_committed_and_a_failed_commit_does_not_repeat_the_call() {
     let mode = r#"{ name = "a", run = "x", commit = "Do {{ goal }}" }"#;
     Scenario::new(mode)

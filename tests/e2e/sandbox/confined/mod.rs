@@ -1,8 +1,10 @@
 //! Each guarantee, with namespaces and with Landlock alone.
 
+mod build_output;
 mod credentials;
 mod files;
 mod git_logins;
+mod later_logins;
 mod machines;
 mod network;
 mod outside_edits;

@@ -8,13 +8,18 @@ use rustix::process::Signal;
 use super::*;
 use crate::test_project::{eventually, send};
 
-const BUILD: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write', commit = true }"#;
+pub(super) const BUILD: &str =
+    r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write', commit = true }"#;
 const CHECK: &str =
     r#"{ name = 'test', run = 'sh "$NOTES/call.sh"' }, { name = 'ship', run = 'true', requires = ['test'] }"#;
 
 /// The call runs `code`, in which `turn` waits until the user has had theirs. It does nothing when a commit is checked.
-fn project_with(code: &str) -> TestProject {
-    let project = Machine::Namespaces.project().after(
+pub(super) fn project_with(code: &str) -> TestProject {
+    project_on(Machine::Namespaces, code)
+}
+
+pub(super) fn project_on(machine: Machine, code: &str) -> TestProject {
+    let project = machine.project().after(
         r#"mkdir dir "$NOTES/turns"; for f in a b dir/c; do seq 30 | sed "s|^|$f |" >$f; done; printf '.env\ndata/\n' >.gitignore; git add .; git commit -qm files"#,
     );
     project.settings("allow.write = ['~/turns']");
@@ -31,12 +36,12 @@ impl TestProject {
         eventually("it is the user's turn", || self.notes.join("turns/user").exists());
     }
 
-    fn take_turn(&self, code: &str) {
+    pub(super) fn take_turn(&self, code: &str) {
         self.wait_for_turn();
         self.shell(&format!("{code}\nrm \"$NOTES/turns/user\""));
     }
 
-    fn play(&self, phases: &str, turns: &[&str]) -> Finished {
+    pub(super) fn play(&self, phases: &str, turns: &[&str]) -> Finished {
         let running = self.start_mode(phases);
         turns.iter().for_each(|code| self.take_turn(code));
         running.finish()
@@ -175,206 +180,6 @@ fn an_ignored_file_that_the_run_has_made_is_committed_once_it_is_not_ignored() {
     let first = "{ name = 'first', run = 'mkdir data; echo made >data/lock', tools = 'write' }";
     project.play(&format!("{first}, {BUILD}"), &[]).exits(0);
     assert_eq!(project.shell("git show HEAD:data/lock"), "made\n");
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not() {
-    let clean = "{ name = 'clean', run = 'rm -rf build', tools = 'write' }";
-    for (code, phases) in [
-        ("rm -rf build", BUILD.to_owned()),
-        ("", format!("{BUILD}, {clean}")),
-    ] {
-        let project = project_with(&format!("echo made >build/app; turn; {code}"));
-        project.shell("echo build >>.git/info/exclude; mkdir build");
-        project.play(&phases, &["echo mine >build/notes"]).exits(0);
-        assert_eq!(
-            project.shell("grep -rh -e mine -e made .gatefold/trash"),
-            "mine\n"
-        );
-    }
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() {
-    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
-    for (has_tracer, store) in [(true, None), (true, Some(elsewhere.path())), (false, None)] {
-        let mut project = project_with("turn; echo made >build/large");
-        project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
-        // No link reaches another file system, and that one may be small.
-        let size = if let Some(store) = store {
-            project
-                .environment
-                .insert("GATEFOLD_STORE", store.join("store").display().to_string());
-            project.shell("cd build; seq 20000 | xargs touch");
-            5
-        } else {
-            project.shell("truncate -s 1025M build/large");
-            1025 << 20
-        };
-        if !has_tracer {
-            forbid(libc::SYS_seccomp, libc::EBUSY);
-        }
-        project
-            .play(&BUILD.replace(", commit = true", ""), &[":"])
-            .exits(0);
-        assert_eq!(
-            project.shell(
-                "cat build/large; cd .gatefold/trash/*/output/build; ls; head -c 5 large; wc -c <large"
-            ),
-            format!("made\nlarge\nmine\n{size}\n")
-        );
-    }
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn linked_build_output_outlasts_a_write_under_another_name() {
-    let later = "{ name = 'later', run = 'echo made >build/moved', tools = 'write' }";
-    let project = project_with(
-        "cd build; mv a renamed; echo made >renamed; mv d e; echo made >e/b; ln c link; echo made >link; mv f moved",
-    );
-    project.shell("echo build >>.git/info/exclude; mkdir -p build/d; cd build; seq 20000 | xargs touch");
-    project.shell("cd build; for f in a d/b c f; do echo mine >$f; done");
-    project.play(&format!("{BUILD}, {later}"), &[]).exits(0);
-    assert_eq!(
-        project.shell("for f in a d/b c f; do cat .gatefold/trash/*/output/build/$f; done"),
-        "mine\n".repeat(4)
-    );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn the_users_content_in_a_build_folder_goes_to_the_trash_whoever_has_touched_the_file() {
-    let phases = r#"{ name = 'first', run = 'sh "$NOTES/call.sh"', tools = 'write' }, { name = 'clean', run = 'rm -r build', tools = 'write' }"#;
-    for has_tracer in [true, false] {
-        let project = project_with("cd build; touch touched; sed -i s/x/y/ rewritten; echo made >built");
-        project.shell("echo build >>.git/info/exclude; mkdir build; cd build; for f in touched rewritten extended; do echo mine $f >$f; done");
-        if !has_tracer {
-            forbid(libc::SYS_seccomp, libc::EBUSY);
-        }
-        project
-            .run(&["run", &project.mode(phases), "g", "--id=r", "--pause-after=first"])
-            .exits(3);
-        project.shell("cd build; echo mine built >built; echo mine new >new; echo mine more >>extended");
-        project.gatefold("resume r").exits(0);
-        assert_eq!(
-            project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
-            "built extended more new rewritten touched\n"
-        );
-    }
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_save_that_a_call_touches_and_a_folder_that_the_user_moves_back_are_not_the_runs_own() {
-    let phases = format!(
-        "{}, {{ name = 'clean', run = 'rm -r build dist', tools = 'write' }}",
-        BUILD.replace(", commit = true", "")
-    );
-    let project =
-        project_with("mkdir dist; echo made >dist/page; turn; touch build/touched; chmod -R u+w build");
-    project.shell(
-        "printf 'build\\ndist\\n' >>.git/info/exclude; mkdir build ~/dist; echo mine moved >~/dist/page",
-    );
-    let running = project.start(&[
-        "run",
-        &project.mode(&phases),
-        "g",
-        "--id=r",
-        "--pause-after=build",
-    ]);
-    project.take_turn("sleep 0.05; echo mine touched >build/touched; echo mine other >build/other");
-    running.finish().exits(3);
-    project.shell("rm -r dist; mv ~/dist .");
-    project.gatefold("resume r").exits(0);
-    assert_eq!(
-        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
-        "moved other touched\n"
-    );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
-    let project = project_with(
-        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc ~/.npmrc ~/.aws/credentials ~/.kube/config | grep -q madeup || test -w gatefold.toml; }
-        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
-    );
-    let saves = "git config a.token madeup0001; echo madeup0002 >~/new; mv ~/new ~/.git-credentials
-        mv ~/.netrc ~/old || :; echo madeup0003 >~/.netrc; : >new; mv new gatefold.toml";
-    project.shell(saves);
-    project.shell("echo _authToken=madeup0004 >~/linked; ln -s linked ~/.npmrc; mkdir ~/.kube");
-    let more = "sed -i s/x/y/ ~/.npmrc; mkdir ~/.aws; echo madeup0005 >~/.aws/credentials
-        rmdir ~/.kube; mkdir ~/.kube; echo madeup0006 >~/.kube/config";
-    project.play(BUILD, &[&format!("{saves}; {more}")]).exits(0);
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn the_first_login_in_a_settings_file_is_hidden_from_the_call_under_way() {
-    let project = project_with(
-        "turn; is_exposed() { cat .git/config ~/.npmrc ~/.yarnrc.yml | grep -q madeup; }
-        grep registry ~/.npmrc && ! (echo x >>~/.npmrc) && ! (echo x >>.git/config) || exit
-        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
-    );
-    project.put_note(".npmrc", "registry=https://host.invalid\n");
-    let logins = "git remote add a https://me:madeup0001@host.invalid/a
-        echo _authToken=madeup0002 >>~/.npmrc; echo npmAuthToken: madeup0003 >~/.yarnrc.yml";
-    project
-        .play(BUILD, &[logins])
-        .exits(0)
-        .says(r#"refused writing "~/.npmrc""#);
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn what_appears_during_a_call_stays_in_its_reach_if_it_may_read_or_write_that() {
-    let project = project_with("echo one >login; turn; sleep 0.3; echo two >>login; cat ~/.aws/config");
-    project.shell("ln -s $PWD/login ~/.netrc");
-    let phase = BUILD.replace("commit = true", "may_read = ['~/.aws']");
-    project
-        .play(&phase, &["mkdir ~/.aws; touch ~/.aws/config"])
-        .exits(0);
-    assert_eq!(project.read("login"), "one\ntwo\n");
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_call_cannot_reach_the_launchers_memory() {
-    let project = project_with("! ( : <>/proc/1/mem )");
-    project.play(BUILD, &[]).exits(0);
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn build_output_that_can_be_neither_traced_nor_copied_is_read_only() {
-    let project = project_with("echo made >build/small; echo made >build/large");
-    project.shell(
-        "echo build >>.git/info/exclude; mkdir build; echo mine >build/large; truncate -s 8T build/large",
-    );
-    forbid(libc::SYS_seccomp, libc::EBUSY);
-    project
-        .play(&BUILD.replace(", commit = true", ""), &[])
-        .exits(3)
-        .says("too large to keep a copy of");
-    assert_eq!(
-        project.shell("cat build/small; head -c 5 build/large"),
-        "made\nmine\n"
-    );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn build_output_of_any_number_of_files_goes_to_the_trash() {
-    let project = project_with("turn; rm -r build");
-    project.shell("echo build >>.git/info/exclude; mkdir build; cd build; seq 40001 | xargs touch");
-    project.play(BUILD, &[":"]).exits(0);
-    assert_eq!(
-        project.shell("ls .gatefold/trash/*/output/build | wc -l"),
-        "40001\n"
-    );
 }
 
 #[test]

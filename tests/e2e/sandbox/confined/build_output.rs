@@ -1,0 +1,184 @@
+//! The user's files in ignored folders that a build writes too.
+
+use super::outside_edits::{BUILD, project_with};
+use super::*;
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not() {
+    let clean = "{ name = 'clean', run = 'rm -rf build', tools = 'write' }";
+    for (code, phases) in [
+        ("rm -rf build", BUILD.to_owned()),
+        ("", format!("{BUILD}, {clean}")),
+    ] {
+        let project = project_with(&format!("echo made >build/app; turn; {code}"));
+        project.shell("echo build >>.git/info/exclude; mkdir build");
+        project.play(&phases, &["echo mine >build/notes"]).exits(0);
+        assert_eq!(
+            project.shell("grep -rh -e mine -e made .gatefold/trash"),
+            "mine\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() {
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    for (has_tracer, store) in [(true, None), (true, Some(elsewhere.path())), (false, None)] {
+        let mut project = project_with("turn; echo made >build/large");
+        project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
+        // No link reaches another file system, and that one may be small.
+        let size = if let Some(store) = store {
+            project
+                .environment
+                .insert("GATEFOLD_STORE", store.join("store").display().to_string());
+            project.shell("cd build; seq 20000 | xargs touch");
+            5
+        } else {
+            project.shell("truncate -s 1025M build/large");
+            1025 << 20
+        };
+        if !has_tracer {
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+        }
+        project
+            .play(&BUILD.replace(", commit = true", ""), &[":"])
+            .exits(0);
+        assert_eq!(
+            project.shell(
+                "cat build/large; cd .gatefold/trash/*/output/build; ls; head -c 5 large; wc -c <large"
+            ),
+            format!("made\nlarge\nmine\n{size}\n")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn linked_build_output_outlasts_a_write_under_another_name() {
+    let later = "{ name = 'later', run = 'echo made >build/moved', tools = 'write' }";
+    let project = project_with(
+        "cd build; mv a renamed; echo made >renamed; mv d e; echo made >e/b; ln c link; echo made >link; mv f moved",
+    );
+    project.shell("echo build >>.git/info/exclude; mkdir -p build/d; cd build; seq 20000 | xargs touch");
+    project.shell("cd build; for f in a d/b c f; do echo mine >$f; done");
+    project.play(&format!("{BUILD}, {later}"), &[]).exits(0);
+    assert_eq!(
+        project.shell("for f in a d/b c f; do cat .gatefold/trash/*/output/build/$f; done"),
+        "mine\n".repeat(4)
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_users_content_in_a_build_folder_goes_to_the_trash_whoever_has_touched_the_file() {
+    let phases = r#"{ name = 'first', run = 'sh "$NOTES/call.sh"', tools = 'write' }, { name = 'clean', run = 'rm -r build', tools = 'write' }"#;
+    for has_tracer in [true, false] {
+        let project = project_with("cd build; touch touched; sed -i s/x/y/ rewritten; echo made >built");
+        project.shell("echo build >>.git/info/exclude; mkdir build; cd build; for f in touched rewritten extended; do echo mine $f >$f; done");
+        if !has_tracer {
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+        }
+        project
+            .run(&["run", &project.mode(phases), "g", "--id=r", "--pause-after=first"])
+            .exits(3);
+        project.shell("cd build; echo mine built >built; echo mine new >new; echo mine more >>extended");
+        project.gatefold("resume r").exits(0);
+        assert_eq!(
+            project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+            "built extended more new rewritten touched\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_that_a_call_touches_and_a_folder_that_the_user_moves_back_are_not_the_runs_own() {
+    let phases = format!(
+        "{}, {{ name = 'clean', run = 'rm -r build dist', tools = 'write' }}",
+        BUILD.replace(", commit = true", "")
+    );
+    let project =
+        project_with("mkdir dist; echo made >dist/page; turn; touch build/touched; chmod -R u+w build");
+    project.shell(
+        "printf 'build\\ndist\\n' >>.git/info/exclude; mkdir build ~/dist; echo mine moved >~/dist/page",
+    );
+    let running = project.start(&[
+        "run",
+        &project.mode(&phases),
+        "g",
+        "--id=r",
+        "--pause-after=build",
+    ]);
+    project.take_turn("sleep 0.05; echo mine touched >build/touched; echo mine other >build/other");
+    running.finish().exits(3);
+    project.shell("rm -r dist; mv ~/dist .");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "moved other touched\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn build_output_that_can_be_neither_traced_nor_copied_is_read_only() {
+    let project = project_with("echo made >build/small; echo made >build/large");
+    project.shell(
+        "echo build >>.git/info/exclude; mkdir build; echo mine >build/large; truncate -s 8T build/large",
+    );
+    forbid(libc::SYS_seccomp, libc::EBUSY);
+    project
+        .play(&BUILD.replace(", commit = true", ""), &[])
+        .exits(3)
+        .says("too large to keep a copy of");
+    assert_eq!(
+        project.shell("cat build/small; head -c 5 build/large"),
+        "made\nmine\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn build_output_of_any_number_of_files_goes_to_the_trash() {
+    let project = project_with("turn; rm -r build");
+    project.shell("echo build >>.git/info/exclude; mkdir build; cd build; seq 40001 | xargs touch");
+    project.play(BUILD, &[":"]).exits(0);
+    assert_eq!(
+        project.shell("ls .gatefold/trash/*/output/build | wc -l"),
+        "40001\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_of_a_file_that_the_same_call_has_built_goes_to_the_trash() {
+    let phases = format!("{BUILD}, {{ name = 'clean', run = 'rm -r build', tools = 'write' }}");
+    let project = project_with(
+        "mkdir build; cd build; for f in again once own; do echo made >$f; done; turn; echo made >again",
+    );
+    project.shell("echo build >>.git/info/exclude");
+    project
+        .play(
+            &phases,
+            &["sleep 1.1; cd build; echo mine again >again; echo mine once >once"],
+        )
+        .exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "again once\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_past_the_copy_limit_goes_to_the_trash_when_a_release_writes_over_it() {
+    let project = project_with("echo made >data/large");
+    project.shell("mkdir data; echo mine >data/large; truncate -s 1025M data/large");
+    project.play(&BUILD.replace("commit", "once"), &[]).exits(0);
+    assert_eq!(
+        project.shell("head -c 5 .gatefold/trash/*/changed/data/large"),
+        "mine\n"
+    );
+}

@@ -1,0 +1,82 @@
+//! The user logs in, or replaces a guarded file, while a call is at work.
+
+use super::outside_edits::{BUILD, project_on, project_with};
+use super::*;
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_guarded_file_stays_guarded_when_the_user_replaces_it_during_a_call() {
+    let project = project_with(
+        "turn; is_exposed() { cat .git/config ~/.git-credentials ~/.netrc ~/.npmrc ~/.aws/credentials ~/.kube/config | grep -q madeup || test -w gatefold.toml; }
+        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
+    );
+    let saves = "git config a.token madeup0001; echo madeup0002 >~/new; mv ~/new ~/.git-credentials
+        mv ~/.netrc ~/old || :; echo madeup0003 >~/.netrc; : >new; mv new gatefold.toml";
+    project.shell(saves);
+    project.shell("echo _authToken=madeup0004 >~/linked; ln -s linked ~/.npmrc; mkdir ~/.kube");
+    let more = "sed -i s/x/y/ ~/.npmrc; mkdir ~/.aws; echo madeup0005 >~/.aws/credentials
+        rmdir ~/.kube; mkdir ~/.kube; echo madeup0006 >~/.kube/config";
+    project.play(BUILD, &[&format!("{saves}; {more}")]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_first_login_in_a_settings_file_is_hidden_from_the_call_under_way() {
+    let project = project_with(
+        "turn; is_exposed() { cat .git/config ~/.npmrc ~/.yarnrc.yml | grep -q madeup; }
+        grep registry ~/.npmrc && ! (echo x >>~/.npmrc) && ! (echo x >>.git/config) || exit
+        for try in $(seq 1000); do is_exposed || exec git status; sleep 0.01; done; exit 1",
+    );
+    project.put_note(".npmrc", "registry=https://host.invalid\n");
+    let logins = "git remote add a https://me:madeup0001@host.invalid/a
+        echo _authToken=madeup0002 >>~/.npmrc; echo npmAuthToken: madeup0003 >~/.yarnrc.yml";
+    project
+        .play(BUILD, &[logins])
+        .exits(0)
+        .says(r#"refused writing "~/.npmrc""#);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn what_appears_during_a_call_stays_in_its_reach_if_it_may_read_or_write_that() {
+    let project = project_with("echo one >login; turn; sleep 0.3; echo two >>login; cat ~/.aws/config");
+    project.shell("ln -s $PWD/login ~/.netrc; mkdir ~/.aws");
+    let phase = BUILD.replace("commit = true", "may_read = ['~/.aws']");
+    project.play(&phase, &["touch ~/.aws/config"]).exits(0);
+    assert_eq!(project.read("login"), "one\ntwo\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_call_cannot_reach_the_launchers_memory() {
+    let project = project_with("! ( : <>/proc/1/mem )");
+    project.play(BUILD, &[]).exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces and Landlock"]
+fn a_login_is_not_exposed_for_a_moment_however_often_it_is_made_or_renewed() {
+    let files = "~/.git-credentials ~/.netrc ~/.config/gh/hosts.yml ~/.cargo/credentials.toml ~/.claude/.credentials.json ~/.pgpass";
+    for machine in [Machine::Namespaces, Machine::Landlock] {
+        let reads = format!(
+            r#"grep -q mine ~/plain ~/.config/plain || exit; : >~/turns/user
+            while [ -e ~/turns/user ]; do for f in {files} "$CHECKOUT/.git/config"; do
+                while read -r line; do case $line in *madeup*) exit 1; esac; done <$f
+            done; done 2>/dev/null; true"#
+        );
+        let project = project_on(machine, &reads);
+        project.shell("mkdir -p ~/.config ~/.cargo ~/.claude ~/.ssh; echo mine | tee ~/plain >~/.config/plain; echo madeup >~/.git-credentials
+            echo madeup >~/.ssh/netrc; ln -s .ssh/netrc ~/.netrc");
+        let renewal = if machine == Machine::Namespaces {
+            project.shell("git config a.token madeup0001");
+            "git config a.turn $turn"
+        } else {
+            ":"
+        };
+        let running = project.start_confined(r#"{ name = 'a', run = 'sh "$NOTES/call.sh"' }"#, "false");
+        project.take_turn(&format!(
+            "mkdir ~/.config/gh; for turn in $(seq 20); do {renewal}; for f in {files}; do echo madeup >~/new; mv ~/new $f; done; done"
+        ));
+        running.finish().exits(0);
+    }
+}
