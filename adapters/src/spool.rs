@@ -77,7 +77,9 @@ pub(crate) struct Tracing {
     pub(crate) source_folders: Vec<OsString>,
     /// Without a complete log, the run's commit must wait for a person.
     pub(crate) is_required: bool,
-    /// The folder that has the earlier versions of the ignored files that the call can write. Past a limit, these are only hard links.
+    /// The folders that have the earlier versions of ignored files.
+    pub(crate) kept: [OsString; 2],
+    /// The folder with those that the call can write although, past a limit, they are only hard links.
     pub(crate) kept_links: OsString,
 }
 

@@ -28,7 +28,7 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     pub cause: String,
-    hint: Option<String>,
+    pub(crate) hint: Option<String>,
 }
 
 impl Error {

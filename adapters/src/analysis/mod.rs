@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use gatefold_core::{Hash, Limit, Limits, RunId};
+use gatefold_core::{Limit, Limits};
 use gatefold_modes::read_text;
 use serde::Serialize;
 use serde_json::Value;
@@ -95,8 +95,7 @@ pub struct Analyzer {
     /// results in order.
     open_calls: BTreeMap<String, VecDeque<usize>>,
     read: BTreeSet<PathBuf>,
-    /// The run events already counted, keyed by the run or, for a fork, its parent.
-    events: BTreeSet<(RunId, Hash)>,
+    events: gatefold::internal::CountedEvents,
     /// Subagent transcripts that are still to be read, each with its role.
     children: VecDeque<(PathBuf, String)>,
     /// Job references that are still to be followed, each with the file that has it.

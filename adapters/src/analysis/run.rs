@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gatefold::Entry;
+use gatefold::internal::Lineage;
 use gatefold_core::{Address, Decision, Ending, Fact, Observation, RunId, Tool, Usage, Work};
 
 use super::{Analyzer, Inference};
@@ -22,16 +23,8 @@ impl Analyzer {
         let mut asides = BTreeMap::new();
         let mut delegator = ENGINE;
         let mut caller = "";
-        // A fork begins with copies of its parent's events.
-        let parent = history.iter().find_map(|entry| {
-            if let Fact::Observed(O::RunForked { parent, .. }) = &entry.event.fact {
-                Some(parent)
-            } else {
-                None
-            }
-        });
-        let original_run = parent.unwrap_or(id);
-        for Entry { event, head, .. } in history {
+        let lineage = Lineage::of(id, history);
+        for entry @ Entry { event, head, .. } in history {
             if let Fact::Decided(D::CallStarted { attempt, role, .. }) = &event.fact {
                 roles.insert(attempt, role.as_deref());
             }
@@ -40,7 +33,7 @@ impl Analyzer {
                 Fact::Observed(O::RunResumed { .. } | O::RunMoved { .. } | O::RunForked { .. }) => {
                     delegator = ENGINE
                 }
-                _ if !self.events.insert((original_run.clone(), event.identity())) => {}
+                _ if !self.events.insert(&lineage, entry) => {}
                 // A delegated task. The delegation is counted at `TaskOpened`.
                 Fact::Decided(D::CallStarted {
                     role: Some(_),

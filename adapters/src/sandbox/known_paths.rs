@@ -91,7 +91,11 @@ const CREDENTIAL_LOCATIONS: &[&str] = &[
     "KUBECONFIG",
     "DOCKER_CONFIG",
     "PGPASSFILE",
+    "PGSERVICEFILE",
     "PGSSLKEY",
+    "RCLONE_CONFIG",
+    "REGISTRY_AUTH_FILE",
+    "HF_TOKEN_PATH",
 ];
 
 /// A program, the variable that moves its cache, and the cache's usual place. No folder here has programs that are on
@@ -167,6 +171,11 @@ pub(super) const DEVICES: [&str; 13] = [
 /// A path below the home folder, or where a variable has moved it.
 pub(super) fn in_home(variables: &Variables, relative: &str) -> Option<PathBuf> {
     let moves = [
+        (".npmrc", "NPM_CONFIG_USERCONFIG"),
+        (".npmrc", "npm_config_userconfig"),
+        (".bundle/config", "BUNDLE_USER_CONFIG"),
+        (".cache/huggingface/", "HF_HOME"),
+        (".config/composer/", "COMPOSER_HOME"),
         (".config/", "XDG_CONFIG_HOME"),
         (".cache/", "XDG_CACHE_HOME"),
         (".local/share/", "XDG_DATA_HOME"),
@@ -175,9 +184,14 @@ pub(super) fn in_home(variables: &Variables, relative: &str) -> Option<PathBuf> 
         (".gradle/", "GRADLE_USER_HOME"),
         ("go/", "GOPATH"),
     ];
-    let moved = moves
-        .iter()
-        .find_map(|(prefix, name)| Some(variables.path(name)?.join(relative.strip_prefix(prefix)?)));
+    let moved = moves.iter().find_map(|(prefix, name)| {
+        let (mut moved, rest) = (
+            variables.path(name)?,
+            Path::new(relative).strip_prefix(prefix).ok()?,
+        );
+        moved.extend(rest);
+        Some(moved)
+    });
     moved.or_else(|| Some(variables.home()?.join(relative)))
 }
 
@@ -187,49 +201,51 @@ pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
     let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
     for home in variables.home().into_iter().chain(account.map(|user| user.dir)) {
         paths.extend(CREDENTIALS.iter().map(|relative| home.join(relative)));
-        for (name, words) in SETTINGS_WITH_LOGINS {
-            let text = fs::read_to_string(home.join(name))
-                .unwrap_or_default()
-                .to_lowercase();
-            if words.iter().any(|word| text.contains(word)) {
-                paths.push(home.join(name));
-            }
-        }
-        // A dotfile manager keeps the files elsewhere, and links each one.
-        let folders = [".ssh", ".aws", ".gnupg", ".kube", ".config/gh"].map(|name| home.join(name));
-        let inside = folders
-            .iter()
-            .flat_map(fs::read_dir)
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        paths.extend(inside.filter(|path| path.is_symlink() && path.is_file()));
+        paths.extend(
+            SETTINGS_WITH_LOGINS
+                .iter()
+                .map(|(name, words)| (home.join(name), *words))
+                .filter_map(if_it_has_login),
+        );
     }
+    paths.extend(moved_settings(variables).filter_map(if_it_has_login));
     paths.extend(
         CREDENTIALS
             .iter()
             .filter_map(|relative| in_home(variables, relative)),
     );
+    // `KUBECONFIG` may name several files.
     paths.extend(
         CREDENTIAL_LOCATIONS
             .iter()
-            .filter_map(|name| variables.path(name)),
+            .flat_map(|name| variables.folders(name)),
     );
     paths.sort();
     paths.dedup();
+    // A dotfile manager keeps the files elsewhere, and links each one.
+    let inside = paths.iter().flat_map(fs::read_dir).flatten().flatten();
+    let links = inside.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let linked = Vec::from_iter(links.map(|link| link.path()).filter(|link| link.is_file()));
+    paths.extend(linked);
     paths
 }
 
+fn if_it_has_login((file, words): (PathBuf, &[&str])) -> Option<PathBuf> {
+    let text = fs::read_to_string(&file).unwrap_or_default().to_lowercase();
+    words.iter().any(|word| text.contains(word)).then_some(file)
+}
+
+/// Each of the [`SETTINGS_WITH_LOGINS`] where the variables put it, with its words.
+fn moved_settings(variables: &Variables) -> impl Iterator<Item = (PathBuf, &'static [&'static str])> {
+    SETTINGS_WITH_LOGINS
+        .iter()
+        .filter_map(|(name, words)| Some((in_home(variables, name)?, *words)))
+}
+
 /// The settings that have a login only at times.
-pub(super) fn settings_for_logins(variables: &Variables) -> impl Iterator<Item = PathBuf> + use<> {
-    let names = SETTINGS_WITH_LOGINS.map(|(name, _)| name);
-    let homes = variables.home().into_iter();
-    homes.flat_map(move |home| {
-        names
-            .into_iter()
-            .chain([".gitconfig"])
-            .map(move |name| home.join(name))
-    })
+pub(super) fn settings_for_logins(variables: &Variables) -> Vec<PathBuf> {
+    let files = moved_settings(variables).map(|(file, _)| file);
+    files.chain(in_home(variables, ".gitconfig")).collect()
 }
 
 /// Creates the caches of the programs that are installed, since a confined program cannot.

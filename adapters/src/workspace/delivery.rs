@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gatefold::internal::BranchRequest;
-use gatefold_core::{Baseline, BranchCommit};
+use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 
 use super::RunWorkspace;
 use crate::error::Result;
@@ -47,7 +47,7 @@ impl RunWorkspace {
         baseline: &Baseline,
         parent: Option<&str>,
         tree: &str,
-        key: &str,
+        key: QuestionKey,
     ) -> Result<Candidate> {
         self.with_committer(|committer| {
             let parent = parent.map(str::to_owned).or_else(|| committer.repository.head());
@@ -56,7 +56,7 @@ impl RunWorkspace {
     }
 
     /// Refuses once if the change between the trees has exact copies of the user's private files.
-    pub fn ask_about_copies(&self, [from, to]: [&str; 2], key: &str) -> Result<()> {
+    pub fn ask_about_copies(&self, [from, to]: [&str; 2], key: QuestionKey) -> Result<()> {
         self.with_committer(|committer| committer.ask_about_copies_between([from, to], key))
     }
 

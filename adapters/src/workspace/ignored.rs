@@ -24,7 +24,7 @@ use crate::writes::Writes;
 
 pub(super) const IGNORED: &str = "ignored";
 /// These are in that folder. `CALLS` has an empty file for each call that may be writing.
-const KEPT: &str = "kept";
+pub(super) const KEPT: &str = "kept";
 pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
 const UNCOPIED: &str = "uncopied";
@@ -148,7 +148,7 @@ impl RunWorkspace {
     /// Notes which build output is the run's own, and so needs no keeping. The call had `ended` by that time.
     pub(super) fn note_built_files(&self, writes: &Writes, ended: Time) -> Result<()> {
         let (root, kept) = (self.checkout.root(), self.snapshots.join(IGNORED).join(OUTPUT));
-        let saved = BTreeMap::from_iter(writes.saved_in_output.iter().map(|(path, copy)| (path, copy)));
+        let saved = BTreeMap::from_iter(writes.saved.iter().map(|(path, copy)| (path, copy)));
         // A file that was only touched, or written again with the same bytes, is still the user's.
         let is_users = |path: &PathBuf| {
             let mut earlier = saved
@@ -172,7 +172,16 @@ impl RunWorkspace {
         if saved.is_symlink() || is_same_file(saved, &self.checkout.root().join(path)) {
             return Ok(());
         }
-        let to = trash.open()?.join(CHANGED).join(path);
+        let is_output = path.ancestors().skip(1).any(is_build_output);
+        let to = trash
+            .open()?
+            .join(if is_output { OUTPUT } else { CHANGED })
+            .join(path);
+        // It may have been saved several times.
+        if to.exists() && !is_same_file(saved, &to) {
+            let later = TrashFolder::new(&self.checkout, &self.run, IGNORED);
+            return self.trash_if_replaced(path, saved, &later);
+        }
         copy_file(saved, &to).at(&to)
     }
 

@@ -7,7 +7,7 @@ use gatefold::Report;
 use gatefold_core::Time;
 
 use super::RunWorkspace;
-use super::ignored::{IGNORED, OUTPUT};
+use super::ignored::{IGNORED, KEPT, OUTPUT};
 use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
@@ -30,6 +30,7 @@ impl RunWorkspace {
                 .map(Into::into)
                 .collect(),
             is_required,
+            kept: [KEPT, OUTPUT].map(|kind| self.snapshots.join(IGNORED).join(kind).into()),
             kept_links: kept_links.into(),
         })
     }
@@ -65,15 +66,22 @@ impl RunWorkspace {
         let edited = BTreeSet::from_iter(edits.paths.iter().map(String::as_str));
         let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
         // No tree has what the user saved in an ignored file, and the call has written over it.
-        for (path, history) in writes.histories.iter().filter(|(path, _)| !before.has(path)) {
-            if let Some([_, Version::Copy(saved)]) = history.edits.last().filter(|_| history.is_touched)
-                && !edited.contains(&*path.to_string_lossy())
-            {
+        let last_edits = writes
+            .histories
+            .iter()
+            .filter_map(|(path, history)| match history.edits.last() {
+                Some([_, Version::Copy(saved)]) if history.is_touched => Some((path, saved)),
+                _ => None,
+            });
+        for (path, saved) in writes
+            .saved
+            .iter()
+            .map(|(path, saved)| (path, saved))
+            .chain(last_edits)
+        {
+            if !before.has(path) && !edited.contains(&*path.to_string_lossy()) {
                 self.trash_if_replaced(path, saved, &trash)?;
             }
-        }
-        for (path, saved) in &writes.saved_in_output {
-            self.trash_if_replaced(path, saved, &trash)?;
         }
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;

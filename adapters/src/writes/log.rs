@@ -37,8 +37,10 @@ pub(super) enum Record {
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
-    /// The call is about to change a file of build output, at this time. With a copy, somebody else may have saved the file.
-    Built(OsString, Time, Option<u64>),
+    /// The call is about to change a file of build output, at this time.
+    Built(OsString, Time),
+    /// The call is about to change a file that somebody else may have put there. This copy is for the trash.
+    Saved(OsString, u64),
     /// The call is about to change a file that has several names.
     Inode(u64),
 }
@@ -79,8 +81,8 @@ pub(crate) struct Writes {
     pub(crate) histories: BTreeMap<PathBuf, History>,
     /// The old and the new name of each file that the call has renamed, in order.
     pub(crate) moves: Vec<(PathBuf, PathBuf)>,
-    /// The files among build output that somebody else has saved and the call has then changed, each with a copy.
-    pub(crate) saved_in_output: Vec<(PathBuf, PathBuf)>,
+    /// See [`Record::Saved`].
+    pub(crate) saved: Vec<(PathBuf, PathBuf)>,
     /// When the call last began to change each file of build output.
     built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
@@ -106,7 +108,7 @@ impl Writes {
     pub(crate) fn may_be_saved(&self, root: &Path, path: &Path) -> bool {
         self.built
             .get(path)
-            .is_some_and(|began| is_modified_after(&root.join(path), began.after(WRITING)))
+            .is_some_and(|began| is_put_after(&root.join(path), began.after(WRITING)))
     }
 
     /// Whether the run has changed `path` in the checkout `root`.
@@ -205,11 +207,9 @@ impl WriteLog {
                     history.is_mixed |= is_mixed;
                 }
                 Record::Folder(path) => _ = writes.folders.insert(path.into()),
-                Record::Built(path, time, copy) => {
+                Record::Saved(path, copy) => writes.saved.push((path.into(), self.copy(copy))),
+                Record::Built(path, time) => {
                     writes.built.insert(path.clone().into(), time);
-                    writes
-                        .saved_in_output
-                        .extend(copy.map(|number| (path.clone().into(), self.copy(number))));
                     writes.others.insert(path.into());
                 }
                 Record::Inode(inode) => _ = writes.inodes.insert(inode),
@@ -236,6 +236,7 @@ impl WriteLog {
             if own.is_some_and(|own| others.fail_to_explain(&own, &root.join(&path))) {
                 writes.histories.insert(path, History::mixed());
             } else {
+                writes.saved.retain(|(saved, _)| *saved != path);
                 writes.others.insert(path);
             }
         }
@@ -274,6 +275,14 @@ impl Concurrent {
 pub(super) fn is_modified_after(file: &Path, time: Time) -> bool {
     let about = file.symlink_metadata().ok().filter(fs::Metadata::is_file);
     about.and_then(|about| about.modified().ok()) > Some(SystemTime::from(time))
+}
+
+/// Whether the file has been written, moved or copied there since. A new hard link to it does not count.
+pub(super) fn is_put_after(file: &Path, time: Time) -> bool {
+    let is_alone = file
+        .symlink_metadata()
+        .is_ok_and(|about| about.is_file() && about.nlink() == 1);
+    is_modified_after(file, time) || (is_alone && crate::walk::changed_at(file) > Some(time))
 }
 
 /// None if there is no such file.

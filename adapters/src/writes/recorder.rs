@@ -21,7 +21,8 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::WriteLog;
-use super::log::{Record, WRITING, append, hash_of, is_modified_after};
+use super::log::{Record, WRITING, append, hash_of, is_modified_after, is_put_after};
+use super::saves::Saves;
 use super::system_calls::{Intent, link_to};
 use crate::layout::OWN_FOLDER;
 use crate::process::ProcessTree;
@@ -39,8 +40,6 @@ const CLOCK_TICK_MILLIS: u64 = 10;
 /// A larger file is copied only when the call has stopped writing it for a moment, or appending would take quadratic time.
 const SMALL_BYTES: u64 = 64 << 10;
 const MOST_BYTES: u64 = 16 << 20;
-/// More than this are the work of a tool, such as an editor's own build.
-const MOST_SAVED_IN_OUTPUT: usize = 100;
 const ENDS_OF_EDITS: ReadFlags = ReadFlags::CLOSE_WRITE
     .union(ReadFlags::DELETE)
     .union(ReadFlags::MOVED_FROM)
@@ -66,8 +65,7 @@ pub(super) struct Recorder {
     folders: HashSet<PathBuf>,
     /// See [`Record::Built`].
     built: BTreeMap<PathBuf, Time>,
-    saved_in_output: usize,
-    began: Time,
+    saves: Saves,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
@@ -103,8 +101,17 @@ impl Recorder {
         log: WriteLog,
         events: Option<Arc<OwnedFd>>,
     ) -> io::Result<Self> {
+        let root = link_to(&checkout).join("");
+        let began = tracing
+            .since
+            .map_or(SystemClock.now(), |Time(since)| Time(since + 1));
         Ok(Self {
-            root: link_to(&checkout).join(""),
+            saves: Saves::new(
+                root.clone(),
+                began,
+                tracing.kept.iter().map(PathBuf::from).collect(),
+            ),
+            root,
             _checkout: checkout,
             mark: mark.to_owned(),
             tracing: tracing.clone(),
@@ -116,8 +123,6 @@ impl Recorder {
             watched: HashMap::new(),
             folders: HashSet::new(),
             built: BTreeMap::new(),
-            saved_in_output: 0,
-            began: SystemClock.now(),
             changing: HashMap::new(),
             left: HashMap::new(),
             checked: Instant::now(),
@@ -165,7 +170,7 @@ impl Recorder {
                 .map_while(|(path, time)| Some((to.join(path.strip_prefix(from).ok()?), *time)));
             for (path, time) in Vec::from_iter(own) {
                 self.built.insert(path.clone(), time);
-                self.append(Record::Built(path.into(), time, None))?;
+                self.append(Record::Built(path.into(), time))?;
             }
             return [from, to]
                 .into_iter()
@@ -275,25 +280,36 @@ impl Recorder {
             return Ok(());
         }
         self.built.insert(path.to_owned(), now);
-        let at_start = self
-            .tracing
-            .since
-            .map_or(self.began, |Time(since)| Time(since + 1));
-        let is_saved = is_modified_after(&file, last.map_or(at_start, |last| last.after(WRITING)))
-            && self.saved_in_output < MOST_SAVED_IN_OUTPUT;
-        self.saved_in_output += usize::from(is_saved);
-        let copy = if is_saved {
-            self.copy(&file).flatten()
-        } else {
-            None
-        };
-        self.append(Record::Built(path.into(), now, copy))
+        if last.map_or_else(
+            || self.saves.include(path),
+            |last| is_put_after(&file, last.after(WRITING)),
+        ) {
+            self.keep_save(path)?;
+        }
+        self.append(Record::Built(path.into(), now))
+    }
+
+    /// It may be the only copy, so its size does not matter.
+    fn keep_save(&mut self, path: &Path) -> io::Result<()> {
+        self.copies += 1;
+        match fs::copy(self.root.join(path), self.log.copy(self.copies)) {
+            Ok(_) => self.append(Record::Saved(path.into(), self.copies)),
+            Err(_) => Ok(()),
+        }
     }
 
     /// Saves the file if somebody else may have changed it, since the call is about to write over that.
     fn take_over(&mut self, path: &Path) -> io::Result<()> {
         let file = self.root.join(path);
-        let may_be_edited = match self.left.remove(path) {
+        let left = self.left.remove(path);
+        let is_large = file.metadata().is_ok_and(|about| about.len() > MOST_BYTES);
+        if left
+            .as_ref()
+            .is_some_and(|left| (is_large || left.copy.is_none()) && left.stamp != stamp_of(&file))
+        {
+            self.keep_save(path)?;
+        }
+        let may_be_edited = match left {
             None => {
                 let changed = changed_at(&file);
                 // The call can change a folder, or a file's links, without a write that is stopped.
@@ -304,6 +320,9 @@ impl Recorder {
                         path: path.into(),
                         is_mixed: false,
                     })?;
+                }
+                if self.saves.include(path) {
+                    self.keep_save(path)?;
                 }
                 changed.is_none_or(|Time(time)| Some(Time(time + CLOCK_TICK_MILLIS)) >= self.tracing.since)
             }

@@ -66,8 +66,8 @@ pub use worker::{Queue, RegisteredFunction, RegisteredMode, Start, TypedFunction
 #[doc(hidden)]
 pub mod internal {
     pub use crate::audit::{
-        Attachment, Difference, Explanation, ExportFile, Fork, Milestone, Quote, Reason, Source, Variation,
-        WhatIf,
+        Attachment, CountedEvents, Difference, Explanation, ExportFile, Fork, Lineage, Milestone, Quote,
+        Reason, Source, Variation, WhatIf,
     };
     pub use crate::credentials::{Password, is_credential_name, is_token, passwords_in};
     pub use crate::driver::Driver;

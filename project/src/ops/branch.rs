@@ -3,13 +3,12 @@
 use gatefold::internal::{Run, WaitSelector};
 use gatefold::{CancellationToken, Entry};
 use gatefold_core::{
-    Branch, BranchCommit, Fact, Observation, Response, RunEnd, RunId, Stage, Texts, WaitKind,
+    Branch, BranchCommit, Fact, Observation, QuestionKey, Response, RunEnd, RunId, Stage, Texts, WaitKind,
 };
 
 use super::recheck::Recheck;
 use crate::config::{RunConfig, SandboxConfig};
 use crate::context::{Person, Project, repository_of};
-use crate::ops::draft::random_id;
 use crate::ops::respond::{RespondRequest, respond};
 use crate::text::{list_paths, shell_word, truncate};
 use crate::views::change::RunFiles;
@@ -101,11 +100,12 @@ pub async fn put_on_branch(
         .unwrap_or(&files.checkout)
         .clone()
         .masking(config.secret_variables(&project.store));
+    let key = QuestionKey::of_command(fastrand::u64(..));
     let earlier_goals = earlier_goals(project, &run).await?;
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine
-            .branch_request(run, random_id().to_string(), branch, passed, run.state.goal)
+            .branch_request(run, key, branch, passed, run.state.goal)
             .await?;
         Result::<_>::Ok(gatefold::internal::BranchRequest {
             baseline: files.baseline.clone(),
@@ -135,12 +135,7 @@ pub async fn put_on_branch(
             config: &config,
             record: &history,
             own: &own,
-            candidate: &own.candidate(
-                &files.baseline,
-                Some(&branch.commit),
-                passed,
-                random_id().as_str(),
-            )?,
+            candidate: &own.candidate(&files.baseline, Some(&branch.commit), passed, key)?,
             has_ignored_files: false,
             interrupt,
         };

@@ -9,8 +9,8 @@ use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
 use gatefold_core::{
-    Apply, Branch, EarlierObjection, EarlierRun, Fact, LastVerdict, Observation, RunId, Stage, State, Text,
-    Texts, Time, Tree,
+    Apply, Branch, EarlierObjection, EarlierRun, Fact, LastVerdict, Observation, QuestionKey, RunId, Stage,
+    State, Text, Texts, Time, Tree,
 };
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
@@ -332,7 +332,7 @@ fn on_branch(
     };
     if let Some((from, to)) = rest.as_ref().filter(|_| !old.worktree) {
         old.checkout_workspace(project, &earlier.id)?
-            .ask_about_copies([from, to], random_id().as_str())?;
+            .ask_about_copies([from, to], QuestionKey::of_command(fastrand::u64(..)))?;
     }
     let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
     let (Some((from, to)), Some(last_tree)) = (rest.filter(|(from, to)| from != to), last_tree) else {

@@ -291,7 +291,7 @@ impl BeforeCommit {
         let Some(baseline) = state.baseline() else {
             return Ok(Checked::NotNeeded);
         };
-        let candidate = &own.candidate(&baseline, None, tree, &state.delivery.question_key())?;
+        let candidate = &own.candidate(&baseline, None, tree, state.delivery.question_key())?;
         let missing = candidate.missing();
         if missing.is_empty() || candidate.is_empty() {
             return Ok(Checked::Done(candidate.check.clone().into(), None));
@@ -339,7 +339,14 @@ impl CommitChecker for BeforeCommit {
         let checking = tokio::task::spawn_blocking(move || {
             runtime
                 .block_on(this.check_here(&run, &tree, &stop))
-                .map_err(|error| error.describe())
+                // The wait says itself how to go on.
+                .map_err(|error| {
+                    if error.hint.is_some() {
+                        error.describe()
+                    } else {
+                        error.cause
+                    }
+                })
         });
         Ok(checking.await??)
     }

@@ -355,13 +355,24 @@ fn usage_is_charged_to_its_own_row_or_else_refused() {
 }
 
 #[test]
-fn a_call_that_a_fork_has_inherited_is_saved_once() {
+fn a_call_that_forks_and_their_forks_have_inherited_counts_once() {
     let project = TestProject::new();
     project
         .run(&["run", "build-review", "g", "--id=r", crate::test_project::AGENT])
         .exits(0);
     let last = &project.events("call_ended").pop().unwrap()["seq"];
     project.gatefold(&format!("fork r --at {last} --id f")).exits(0);
+    project.gatefold(&format!("fork f --at {last} --id g")).exits(0);
+    let calls = |runs| {
+        project
+            .gatefold(&format!("analyze {runs} --json"))
+            .exits(0)
+            .json()["total"]
+            .clone()
+    };
+    for runs in ["r f g", "g f r", "g r r"] {
+        assert_eq!(calls(runs), calls("r"), "{runs}");
+    }
     let findings = project
         .gatefold("whatif --all --input rounds=1 --json")
         .exits(0)

@@ -337,6 +337,23 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
 }
 
 #[test]
+fn removing_a_copy_does_not_allow_a_later_one() {
+    let phases = "{ name = 'check', run = 'true', commit = true }, { name = 'again', run = 'cp data copy', tools = 'write', commit = true }";
+    let (project, ran) = after_work("data", "echo customers >data; sleep 0.05", "cp data copy", phases);
+    assert!(!ran.exits(3).stdout.contains("type the command again"));
+    project.shell("rm copy");
+    let asks_again = (0..3).any(|_| {
+        project.gatefold("retry r").exits(0);
+        project
+            .gatefold("resume r")
+            .exits(3)
+            .stdout
+            .contains("copy (like data)")
+    });
+    assert!(asks_again);
+}
+
+#[test]
 fn it_asks_before_it_commits_without_what_the_user_has_stashed() {
     let phases = "{ name = 'ok', approve = '?' }, { name = 'check', run = 'true', commit = true }";
     let (project, _) = after_work("", "true", "echo more >>README", phases);

@@ -310,3 +310,21 @@ fn the_proof_names_an_earlier_objection_whose_phase_has_not_judged_again() {
         .exits(0)
         .says("review objected to other files in an earlier run");
 }
+
+#[test]
+fn neither_another_branch_nor_settling_answers_the_question() {
+    let twice = format!("{COMMITS}, {}", COMMITS.replace("test", "again"));
+    for response in [
+        "apply more --branch c",
+        "settle more --outcome pass --reason later",
+    ] {
+        let project = rejected_in("--branch=b", &twice);
+        project
+            .with_goal("touch typo", "continue r quick --id=more")
+            .exits(3);
+        project.gatefold(response).exits(0);
+        project.gatefold("resume more").exits(3).says("has not judged");
+        project.gatefold("retry more").exits(0);
+        project.gatefold("resume more").exits(0);
+    }
+}

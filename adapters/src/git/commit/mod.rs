@@ -70,6 +70,7 @@ impl Committer<'_> {
             run,
             ..
         } = *self;
+        self.forget_unseen_question(request.key)?;
         if UNFINISHED_OPERATIONS
             .iter()
             .any(|marker| repository.git_dir.join(marker).exists())
@@ -106,15 +107,15 @@ impl Committer<'_> {
             .chain(&outputs)
             .map(|path| path.display().to_string())
             .collect();
-        self.ask_about_copies(&request.key, &edits)?;
-        self.ask_about_undone_files(&request.key, baseline, tree)?;
+        self.ask_about_copies(request.key, &edits)?;
+        self.ask_about_undone_files(request.key, baseline, tree)?;
         if let Some(id) = head.clone()
             && new_tree == head_tree
         {
             return Ok(Commit { id, left_out });
         }
         self.ask_about_earlier_objection(request, baseline, head.as_deref(), &new_tree)?;
-        self.ask_about_branch(&request.key)?;
+        self.ask_about_branch(request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gatefold::internal::BranchRequest;
-use gatefold_core::{Baseline, BranchCommit};
+use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
@@ -28,6 +28,7 @@ impl Committer<'_> {
         let BranchRequest {
             branch, tree: passed, ..
         } = request;
+        self.forget_unseen_question(request.key)?;
         // An imported log could name anything.
         let parent = repository.commit_of(&branch.commit)?;
         let Planned {
@@ -52,8 +53,8 @@ impl Committer<'_> {
             None => {
                 self.refuse_rejected(request, baseline, &parent, &tree)?;
                 self.refuse_agents_code(&ignored, request)?;
-                self.ask_about_missing_verdicts(&request.key, &request.still_objecting)?;
-                self.ask_about_missing_sources(&request.key)?;
+                self.ask_about_missing_verdicts(request.key, &request.still_objecting)?;
+                self.ask_about_missing_sources(request.key)?;
                 let mut commit = parent;
                 if tree != parent_tree {
                     self.publish(&tree, &parent_tree)?;
@@ -156,7 +157,7 @@ impl Committer<'_> {
     }
 
     /// The check has passed without these, but they may be meant for the commit.
-    fn ask_about_missing_sources(&self, key: &str) -> Result<()> {
+    fn ask_about_missing_sources(&self, key: QuestionKey) -> Result<()> {
         let missing = self.snapshots.missing_sources();
         let Some(path) = missing.first() else {
             return Ok(());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gatefold_core::{Baseline, CommitCheck};
+use gatefold_core::{Baseline, CommitCheck, QuestionKey};
 
 use super::{Committer, has_credential_name};
 use crate::error::Result;
@@ -94,14 +94,14 @@ impl Committer<'_> {
         self.objection_to_commit(rejected, baseline, head.as_deref(), &planned.tree)
     }
 
-    /// `key` is the same for each try, until a person has responded to a refusal.
     pub(crate) fn candidate(
         &self,
         baseline: &Baseline,
         parent: Option<String>,
         snapshot: &str,
-        key: &str,
+        key: QuestionKey,
     ) -> Result<Candidate> {
+        self.forget_unseen_question(key)?;
         let snapshots = self.snapshots;
         let Planned {
             parent_tree,

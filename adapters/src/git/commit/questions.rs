@@ -1,7 +1,7 @@
 //! What only the user can decide about a commit. Each question holds the commit once, and `retry` is the answer.
 
 use gatefold::internal::CommitRequest;
-use gatefold_core::Baseline;
+use gatefold_core::{Baseline, QuestionKey};
 
 use super::Committer;
 use crate::error::{AdapterError, Result, listed_briefly};
@@ -10,22 +10,35 @@ use crate::git::entry::Edit;
 use crate::git::snapshots::BRANCH;
 use crate::layout::is_runs_worktree;
 
-/// The note that has the question which was asked last, after the key of its request.
+/// The note that has the last question's key, and the name of the note for its answer.
 const LAST_QUESTION: &str = "last-question";
 
 impl Committer<'_> {
-    /// Refuses, unless this was the last question under an earlier key. The user has then answered with `retry`.
-    pub(super) fn ask(&self, key: &str, question: String) -> Result<()> {
-        let snapshots = self.snapshots;
-        let last = snapshots.note(LAST_QUESTION).unwrap_or_default();
-        if let Some((_, answered)) = last.split_once(' ').filter(|(asker, _)| *asker != key) {
-            snapshots.set_note(answered, "yes")?;
+    fn last_question(&self) -> Option<(QuestionKey, String)> {
+        serde_json::from_str(&self.snapshots.note(LAST_QUESTION)?).ok()
+    }
+
+    /// Call at the start of each try. A crash may have kept the last question from the user, and this try may fail for another reason.
+    pub(super) fn forget_unseen_question(&self, key: QuestionKey) -> Result<()> {
+        match self.last_question() {
+            Some((asked, _)) if !key.answers(asked) => self.snapshots.set_note(LAST_QUESTION, ""),
+            _ => Ok(()),
         }
-        let name = Snapshots::note_name("answered", &question);
-        if snapshots.note(&name).is_some() {
+    }
+
+    /// Refuses, unless the user has answered with `retry` and left the cause as it was. That answer holds for the rest of the run.
+    pub(super) fn ask(&self, key: QuestionKey, question: String) -> Result<()> {
+        let (snapshots, answer) = (self.snapshots, Snapshots::note_name("answered", &question));
+        if snapshots.note(&answer).is_some() {
             return Ok(());
         }
-        snapshots.set_note(LAST_QUESTION, &format!("{key} {name}"))?;
+        if self
+            .last_question()
+            .is_some_and(|(asked, last)| last == answer && key.answers(asked))
+        {
+            return snapshots.set_note(&answer, "retry");
+        }
+        snapshots.set_note(LAST_QUESTION, &serde_json::json!((key, answer)).to_string())?;
         Err(AdapterError::CannotCommit(question))
     }
 
@@ -38,13 +51,17 @@ impl Committer<'_> {
         tree: &str,
     ) -> Result<()> {
         match self.objection_to_commit(&request.earlier_objections, baseline, head, tree) {
-            Some(phase) => self.ask(&request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it; `retry` commits them all the same")),
-            None => self.ask_about_missing_verdicts(&request.key, &request.still_objecting),
+            Some(phase) => self.ask(request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it; `retry` commits them all the same")),
+            None => self.ask_about_missing_verdicts(request.key, &request.still_objecting),
         }
     }
 
     /// The mode may be right to leave those phases out, so this is no refusal either.
-    pub(super) fn ask_about_missing_verdicts(&self, key: &str, still_objecting: &[String]) -> Result<()> {
+    pub(super) fn ask_about_missing_verdicts(
+        &self,
+        key: QuestionKey,
+        still_objecting: &[String],
+    ) -> Result<()> {
         if still_objecting.is_empty() {
             return Ok(());
         }
@@ -52,7 +69,7 @@ impl Committer<'_> {
         self.ask(key, format!("the commit would have a change that {phases} objected to earlier, and has not judged since; `retry` commits it all the same"))
     }
 
-    pub(super) fn ask_about_branch(&self, key: &str) -> Result<()> {
+    pub(super) fn ask_about_branch(&self, key: QuestionKey) -> Result<()> {
         let (snapshots, now) = (self.snapshots, self.repository.current_branch());
         let Some(earlier) = snapshots
             .note(BRANCH)
@@ -77,7 +94,12 @@ impl Committer<'_> {
         snapshots.set_note(BRANCH, &now)
     }
 
-    pub(super) fn ask_about_undone_files(&self, key: &str, baseline: &Baseline, now: &str) -> Result<()> {
+    pub(super) fn ask_about_undone_files(
+        &self,
+        key: QuestionKey,
+        baseline: &Baseline,
+        now: &str,
+    ) -> Result<()> {
         let without_run = self.snapshots.without_run(baseline)?;
         if without_run.undone.is_empty() {
             return Ok(());
@@ -102,7 +124,7 @@ impl Committer<'_> {
         }
     }
 
-    pub(crate) fn ask_about_copies_between(&self, [from, to]: [&str; 2], key: &str) -> Result<()> {
+    pub(crate) fn ask_about_copies_between(&self, [from, to]: [&str; 2], key: QuestionKey) -> Result<()> {
         let changes = self.snapshots.changes(from, to, &[])?.into_iter();
         self.ask_about_copies(
             key,
@@ -110,7 +132,7 @@ impl Committer<'_> {
         )
     }
 
-    pub(super) fn ask_about_copies(&self, key: &str, edits: &[Edit]) -> Result<()> {
+    pub(super) fn ask_about_copies(&self, key: QuestionKey, edits: &[Edit]) -> Result<()> {
         let copies = self.snapshots.copies();
         let written = edits.iter().filter(|(_, entry)| entry.is_some());
         let copies = written.filter_map(|(path, _)| copies.get_key_value(&*path.to_string_lossy()));

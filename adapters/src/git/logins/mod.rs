@@ -35,7 +35,7 @@ pub(crate) fn own_variable(name: &str) -> Option<OsString> {
     std::env::var_os(name)
 }
 
-/// The settings of the repository, its submodules, the user and the system, and all that they include.
+/// The settings of the repository, its submodules, the user and the system, and all that they include. Some may not exist yet.
 pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTreeSet<PathBuf> {
     let path_in = |name: &str| variable(name).map(PathBuf::from);
     let home = path_in("HOME").unwrap_or_default();
@@ -65,7 +65,9 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
     }
     let mut found = BTreeSet::new();
     while let Some(file) = pending.pop() {
-        if file.is_absolute() && file.is_file() && file.canonicalize().is_ok_and(|real| found.insert(real)) {
+        let real = file.canonicalize().ok();
+        let is_file = real.as_ref().is_none_or(|real| real.is_file());
+        if file.is_absolute() && is_file && found.insert(real.unwrap_or(file.clone())) {
             pending.extend(paths_set_in(&file, ("[include", INCLUDES), &home));
         }
     }
@@ -88,11 +90,18 @@ fn with_submodules(git_folder: &Path, home: &Path) -> Vec<PathBuf> {
         home,
     );
     let below = listed.into_iter().filter_map(|path| path.canonicalize().ok());
-    let below = below
-        .filter(|path| path.starts_with(&checkout) && *path != checkout)
-        .map(|path| path.join(".git"));
-    let inner = absorbed.chain(below.filter(|folder| folder.is_dir()));
+    let below = below.filter_map(|path| {
+        let inside = path.strip_prefix(&checkout).ok().filter(|_| path != checkout)?;
+        // If it is not initialised yet, git will most likely name its folder like this.
+        Some(if path.join(".git").is_dir() {
+            path.join(".git")
+        } else {
+            modules.join(inside)
+        })
+    });
+    let inner = BTreeSet::from_iter(absorbed.chain(below));
     inner
+        .into_iter()
         .flat_map(|folder| with_submodules(&folder, home))
         .chain([git_folder.to_owned()])
         .collect()

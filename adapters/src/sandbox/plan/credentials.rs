@@ -111,24 +111,38 @@ impl Plan {
     }
 
     /// Call once the rules are complete. A login that the user makes or renews at one of these paths is then out of reach too.
-    pub(super) fn guard_later_logins(&mut self, request: &Request, mut paths: Vec<PathBuf>) {
+    pub(super) fn guard_later_logins(
+        &mut self,
+        request: &Request,
+        mut paths: Vec<PathBuf>,
+        git_settings: BTreeSet<PathBuf>,
+    ) {
         paths.extend(known_paths::settings_for_logins(&self.variables));
+        let home = self.variables.home();
+        paths.extend(
+            git_settings
+                .into_iter()
+                .filter(|file| home.as_ref().is_some_and(|home| file.starts_with(home))),
+        );
         let policy = &mut self.policy;
-        // The user's edits of the workspace must reach the call.
+        // The call must see these change, and git would be misled by a mix of old and new files.
         let may_be_pinned = |folder: &Path| {
-            let is_of_git = request.git_folders.iter().any(|git| folder.starts_with(git));
+            let mut live = request.git_folders.iter().chain([&request.workspace]);
             *policy.access(folder) == Access::Read
                 && folder.parent().is_some()
-                && (is_of_git || !folder.starts_with(&request.workspace))
+                && !live.any(|live| folder.starts_with(live))
         };
         let mut logins = BTreeSet::new();
         for path in paths {
-            let real = path.canonicalize().ok();
-            if real
-                .as_ref()
-                .is_none_or(|real| matches!(policy.access(real), Access::Hidden | Access::Replaced(_)))
-            {
-                logins.extend(real.into_iter().chain(first_entry_to(&path)));
+            let real = resolved(&path);
+            if !real.exists() || matches!(policy.access(&real), Access::Hidden | Access::Replaced(_)) {
+                let link = path
+                    .is_symlink()
+                    .then(|| resolved(&path.with_file_name("")).join(path.file_name().unwrap_or_default()));
+                let first_missing = real
+                    .ancestors()
+                    .find(|entry| entry.parent().is_some_and(Path::is_dir));
+                logins.extend(link.into_iter().chain(first_missing.map(Path::to_owned)));
             }
         }
         logins.retain(|login| login.parent().is_some_and(may_be_pinned));
@@ -163,18 +177,23 @@ impl Plan {
             Ok(real) if matches!(self.policy.access(&real), Access::Read | Access::Write) => {
                 self.policy.rules.insert(real, Access::Hidden);
             }
-            // It may lead to a file that the call is to write.
-            Err(_) if path.is_symlink() => return,
+            Err(_) if path.is_symlink() => return self.policy.credentials.push(resolved(path)),
             _ => {}
         }
         self.policy.credentials.push(path.to_owned());
     }
 }
 
-/// `path`, or the outermost folder above it that is missing, with the links before that resolved.
-fn first_entry_to(path: &Path) -> Option<PathBuf> {
-    let entry = path
-        .ancestors()
-        .find(|entry| entry.parent().is_some_and(Path::is_dir))?;
-    Some(entry.parent()?.canonicalize().ok()?.join(entry.file_name()?))
+/// Where `path` leads, or would lead if the file were there.
+fn resolved(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            match fs::read_link(path) {
+                Ok(target) => resolved(&parent.join(target)),
+                Err(_) => resolved(parent).join(name),
+            }
+        }
+        _ => path.to_owned(),
+    }
 }

@@ -79,7 +79,6 @@ impl Plan {
             let copy = temporary.path().join(format!("git-settings-{number}"));
             fs::write(&copy, without_logins(text))?;
             self.policy.set(file, Access::Replaced(copy));
-            self.policy.credentials.push(file.clone());
         }
         Ok(())
     }

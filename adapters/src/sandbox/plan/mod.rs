@@ -128,10 +128,10 @@ pub(super) fn plan(
     }
     plan.guard_engine(request, temporary)?;
     if !publishes && request.sandbox.mechanism == Mechanism::Namespaces {
-        plan.copy_settings(git_settings, temporary)?;
+        plan.copy_settings(git_settings.clone(), temporary)?;
     }
     if !publishes {
-        plan.guard_later_logins(request, credentials);
+        plan.guard_later_logins(request, credentials, git_settings);
     }
     Ok(plan)
 }

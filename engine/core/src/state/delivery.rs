@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierObjection, EarlierRun,
-    Fact, LastVerdict, Observation, Progress, RunId, State, Tree, WaitKind, outcome,
+    Fact, LastVerdict, Observation, Progress, QuestionKey, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,8 +46,7 @@ pub struct Delivery {
     pub follow_ups: Vec<RunId>,
     /// The visit whose commit is the run's last step.
     pub ending: Option<Address>,
-    /// How often a person has responded to a commit that was held or refused.
-    commit_responses: u32,
+    questions: QuestionKey,
     /// The number of the event that started the first call with write tools.
     first_write: Option<u64>,
 }
@@ -68,10 +67,9 @@ impl Delivery {
             .map(String::as_str)
     }
 
-    /// It changes only when a person responds to a commit that was held, so no crash or other wait answers its question.
     #[doc(hidden)]
-    pub fn question_key(&self) -> String {
-        self.commit_responses.to_string()
+    pub fn question_key(&self) -> QuestionKey {
+        self.questions
     }
 
     /// Whether the checks have passed on a commit with this tree alone. None if they have not been repeated there.
@@ -217,6 +215,9 @@ impl State {
     }
 
     pub(super) fn evolve_delivery(&mut self, fact: &Fact) {
+        if let Some(key) = self.delivery.questions.after(fact, self) {
+            Arc::make_mut(&mut self.delivery).questions = key;
+        }
         match fact {
             Fact::Observed(Observation::BranchChosen { branch }) => {
                 let delivery = Arc::make_mut(&mut self.delivery);
@@ -256,14 +257,6 @@ impl State {
                 }) = self.visits.get(&attempt.at).map(|visit| &visit.activity) =>
             {
                 Arc::make_mut(&mut self.delivery).note_commit(tree)
-            }
-            Fact::Observed(Observation::PersonResponded { wait, .. })
-                if self
-                    .waits
-                    .get(wait)
-                    .is_some_and(|wait| wait.kind == WaitKind::Commit) =>
-            {
-                Arc::make_mut(&mut self.delivery).commit_responses += 1
             }
             Fact::Observed(Observation::CommitChecked { check }) => {
                 Arc::make_mut(&mut self.delivery).note_check(check)

@@ -156,18 +156,26 @@ fn commit_ends(run: &mut Scenario, result: Committed) -> &mut Scenario {
 }
 
 #[test]
-fn only_a_response_to_a_held_commit_answers_its_question() {
-    let mut run = Scenario::new(r#"{ name = "a", run = "x", commit = true }"#);
-    let question = run.exit(0).texts.add("a question");
-    let key = run.state.delivery.question_key();
-    // The question was lost in a crash, and the files have changed since.
+fn only_a_retry_of_the_held_commit_answers_its_question() {
+    let mut run = Scenario::new(
+        r#"{ name = "a", run = "x", commit = true }, { name = "b", run = "x", commit = true }"#,
+    );
+    let question = Committed::Failed(run.exit(0).texts.add("a question"));
+    let key = |run: &Scenario| run.state.delivery.question_key();
+    let asked = key(&run);
+    commit_ends(&mut run, question.clone());
+    assert!(!key(&run).answers(asked));
+    assert!(key(run.respond(Response::Retry)).answers(asked));
     commit_ends(&mut run, Committed::TreeChanged)
         .respond(Response::Retry)
         .exit(0);
-    commit_ends(&mut run, Committed::Failed(question));
-    assert_eq!(run.state.delivery.question_key(), key);
-    run.respond(Response::Retry);
-    assert_ne!(run.state.delivery.question_key(), key);
+    assert!(!key(&run).answers(asked));
+    let asked = key(&run);
+    commit_ends(&mut run, question.clone())
+        .respond(settle("pass"))
+        .exit(0);
+    commit_ends(&mut run, question).respond(Response::Retry);
+    assert!(!key(&run).answers(asked));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Operations on a run's recorded history: verify, export, import, explain, fork and what-if.
 
 mod chain;
+mod counted;
 mod export;
 mod export_file;
 mod fork;
@@ -11,6 +12,7 @@ mod verify;
 mod whatif;
 mod why;
 
+pub use counted::{CountedEvents, Lineage};
 pub use export::Attachment;
 pub use export_file::ExportFile;
 pub use fork::Fork;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gatefold_core::{Address, Decision, Fact, Hash, Observation, RunId, Stage, State, UsageTotal, WaitKind};
+use gatefold_core::{Address, Decision, Fact, Observation, RunId, Stage, State, UsageTotal, WaitKind};
 
+use super::counted::{CountedEvents, Lineage};
 use super::replay::{Fed, Replay, Variation};
 use crate::{Engine, Result};
 
@@ -85,15 +86,11 @@ impl Engine {
         &self,
         id: &RunId,
         variation: &Variation,
-        counted: &mut BTreeSet<(RunId, Hash)>,
+        counted: &mut CountedEvents,
     ) -> Result<WhatIf> {
         let run = self.load(id).await?;
         let history = self.history(id).await?;
-        let mut parents = history.iter().filter_map(|entry| match &entry.event.fact {
-            Fact::Observed(Observation::RunForked { parent, .. }) => Some(parent),
-            _ => None,
-        });
-        let original = parents.next().unwrap_or(id);
+        let lineage = Lineage::of(id, &history);
         let mut replay = Replay::new(self, &run, variation, true).await?;
         let mut recorded = Vec::new();
         let mut other = Vec::new();
@@ -114,7 +111,7 @@ impl Engine {
                         millis,
                         ..
                     }),
-                ) if ending.has_run() && counted.insert((original.clone(), entry.event.identity())) => {
+                ) if ending.has_run() && counted.insert(&lineage, entry) => {
                     unused.add_call(agent_attempts.contains(attempt).then_some(*usage), *millis);
                 }
                 (

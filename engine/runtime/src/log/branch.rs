@@ -1,6 +1,6 @@
 //! What a commit on a run's branch is made from.
 
-use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, Refusal, Tree};
+use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, QuestionKey, Refusal, Tree};
 
 use crate::{Engine, Result, Run};
 
@@ -9,8 +9,8 @@ const SUBJECT_CHARS: usize = 72;
 /// A request to put a snapshot's change on a branch.
 #[derive(Clone, Debug)]
 pub struct BranchRequest {
-    /// The same for each try, until a person has responded to a refusal.
-    pub key: String,
+    /// Tells whether a person has answered the last question.
+    pub key: QuestionKey,
     /// Where the commit goes.
     pub branch: Branch,
     /// What tells the run's change from the rest.
@@ -33,7 +33,7 @@ impl Engine {
     pub async fn branch_request(
         &self,
         run: &Run,
-        key: String,
+        key: QuestionKey,
         branch: Branch,
         tree: &str,
         subject: Hash,
@@ -79,7 +79,7 @@ impl Engine {
         &self,
         run: &Run,
         at: &Address,
-        key: String,
+        key: QuestionKey,
         branch: Branch,
         tree: &str,
         subject: Hash,

@@ -122,8 +122,8 @@ pub trait Workspace: Send + Sync {
 /// A commit that a run without a branch has asked for.
 #[derive(Clone, Debug)]
 pub struct CommitRequest {
-    /// The same for each try, until a person has responded to a refusal.
-    pub key: String,
+    /// Tells whether a person has answered the last question.
+    pub key: gatefold_core::QuestionKey,
     /// What tells the run's change from the rest.
     pub baseline: Baseline,
     /// The snapshot that has passed.

@@ -306,7 +306,7 @@ impl Workspace for Files {
 
     async fn commit_change(&self, request: &CommitRequest) -> std::result::Result<Option<Commit>, BoxError> {
         let tree = request.tree.as_str();
-        self.hold(&request.key, &request.still_objecting).await?;
+        self.hold(request.key, &request.still_objecting).await?;
         self.0.step().await;
         let mut world = self.0.world.lock();
         if request
@@ -337,7 +337,7 @@ impl Workspace for Files {
         &self,
         request: &BranchRequest,
     ) -> std::result::Result<Option<BranchCommit>, BoxError> {
-        self.hold(&request.key, &request.still_objecting).await?;
+        self.hold(request.key, &request.still_objecting).await?;
         self.0.step().await;
         let commit = self.0.world.lock().land(&self.1, request);
         self.0.step().await;

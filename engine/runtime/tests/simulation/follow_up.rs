@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use gatefold::BoxError;
-use gatefold_core::{Decision, Fact, Observation, WaitKind};
+use gatefold_core::{Decision, Fact, Observation, QuestionKey, Response, WaitKind};
 
 use crate::agents::Files;
 
 impl Files {
     /// Refuses once, as the real workspace does. What the engine has asked for is compared with the log.
-    pub(crate) async fn hold(&self, key: &str, still_objecting: &[String]) -> Result<(), BoxError> {
+    pub(crate) async fn hold(&self, key: QuestionKey, still_objecting: &[String]) -> Result<(), BoxError> {
         let Self(process, (run, _), engine) = self;
         let follows = engine.load(run).await?.state.delivery.follows.clone();
         if follows.is_none_or(|earlier| earlier.base.is_none()) {
@@ -34,9 +34,11 @@ impl Files {
                     kind: WaitKind::Commit,
                     ..
                 }) => _ = holds.insert(wait),
-                Fact::Observed(Observation::PersonResponded { wait, .. }) => {
-                    has_responded |= holds.contains(&wait)
-                }
+                Fact::Observed(Observation::PersonResponded {
+                    wait,
+                    response: Response::Retry,
+                    ..
+                }) => has_responded |= holds.contains(&wait),
                 _ => {}
             }
         }
@@ -48,7 +50,9 @@ impl Files {
             return Ok(());
         }
         let question = world.questions.entry((run.clone(), still_objecting.to_vec()));
-        if question.or_insert(key.into()) == key {
+        let asked = question.or_insert(key);
+        if !key.answers(*asked) {
+            *asked = key;
             world.tally.held_commits += 1;
             return Err("a phase has not judged again".into());
         }

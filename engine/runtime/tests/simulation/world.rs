@@ -41,8 +41,8 @@ pub(crate) struct World {
     pub(crate) artifacts: BTreeMap<(RunId, String), Hash>,
     /// The runs that are being exported, deleted and imported again.
     pub(crate) exports: BTreeMap<RunId, Export>,
-    /// The key under which a run's commit was first held for these phases.
-    pub(crate) questions: BTreeMap<(RunId, Vec<String>), String>,
+    /// The key under which a run's commit was last held for these phases.
+    pub(crate) questions: BTreeMap<(RunId, Vec<String>), gatefold_core::QuestionKey>,
     /// For each line of runs, how many are over.
     finished: [u32; 3],
     pub(crate) tally: Tally,

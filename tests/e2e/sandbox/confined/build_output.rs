@@ -182,3 +182,19 @@ fn a_file_past_the_copy_limit_goes_to_the_trash_when_a_release_writes_over_it() 
         "mine\n"
     );
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn saves_of_any_age_size_and_number_go_to_the_trash() {
+    let project = project_with("mkdir dist data; echo made >dist/own; turn; rm -r dist data");
+    project.shell("echo dist >>.git/info/exclude; cd; for f in dist data; do mkdir -p $f/folder/in; echo mine >$f/moved; echo mine >$f/folder/in/file; done");
+    let saves = "for f in dist data; do mv ~/$f/* $f; echo mine >$f/large; truncate -s 17M $f/large; done
+        for f in $(seq 130); do echo mine >dist/$f; done";
+    project.play(BUILD, &[saves]).exits(0);
+    assert_eq!(
+        project.shell(
+            "grep -rl mine .gatefold/trash | wc -l; find .gatefold/trash/*/ -type f | xargs grep -L mine"
+        ),
+        "136\n"
+    );
+}

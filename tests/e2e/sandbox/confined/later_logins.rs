@@ -56,27 +56,70 @@ fn a_call_cannot_reach_the_launchers_memory() {
 #[test]
 #[ignore = "needs namespaces and Landlock"]
 fn a_login_is_not_exposed_for_a_moment_however_often_it_is_made_or_renewed() {
-    let files = "~/.git-credentials ~/.netrc ~/.config/gh/hosts.yml ~/.cargo/credentials.toml ~/.claude/.credentials.json ~/.pgpass";
+    let files = "~/.git-credentials ~/.netrc ~/.config/gh/hosts.yml ~/.cargo/credentials.toml ~/.claude/.credentials.json ~/.pgpass ~/dots/pypirc ~/dots/git";
     for machine in [Machine::Namespaces, Machine::Landlock] {
         let reads = format!(
             r#"grep -q mine ~/plain ~/.config/plain || exit; : >~/turns/user
-            while [ -e ~/turns/user ]; do for f in {files} "$CHECKOUT/.git/config"; do
+            while [ -e ~/turns/user ]; do for f in {files}; do
                 while read -r line; do case $line in *madeup*) exit 1; esac; done <$f
             done; done 2>/dev/null; true"#
         );
         let project = project_on(machine, &reads);
         project.shell("mkdir -p ~/.config ~/.cargo ~/.claude ~/.ssh; echo mine | tee ~/plain >~/.config/plain; echo madeup >~/.git-credentials
-            echo madeup >~/.ssh/netrc; ln -s .ssh/netrc ~/.netrc");
-        let renewal = if machine == Machine::Namespaces {
-            project.shell("git config a.token madeup0001");
-            "git config a.turn $turn"
-        } else {
-            ":"
-        };
+            echo madeup >~/.ssh/netrc; ln -s .ssh/netrc ~/.netrc
+            mkdir ~/dots; ln -s dots/pypirc ~/.pypirc; git config include.path ~/dots/git");
         let running = project.start_confined(r#"{ name = 'a', run = 'sh "$NOTES/call.sh"' }"#, "false");
         project.take_turn(&format!(
-            "mkdir ~/.config/gh; for turn in $(seq 20); do {renewal}; for f in {files}; do echo madeup >~/new; mv ~/new $f; done; done"
+            "mkdir ~/.config/gh; for turn in $(seq 20); do for f in {files}; do echo madeup >~/new; mv ~/new $f; done; done"
         ));
         running.finish().exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn git_keeps_up_with_the_user_while_its_settings_have_a_login() {
+    let project =
+        project_with("turn; git log -1 --format=%s | grep later && test -z \"$(git status --short)\"");
+    project.shell("git config a.token madeup0001; git gc -q");
+    project
+        .play(
+            &BUILD.replace(", commit = true", ""),
+            &["echo more >>a; git commit -qam later; git gc -q"],
+        )
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_login_of_a_submodule_that_is_initialised_during_a_call_is_hidden() {
+    let project = project_with(
+        "turn; for try in $(seq 1000); do grep -q madeup .git/modules/part/config || exec git status; sleep 0.01; done; exit 1",
+    );
+    let submodule = "git -c protocol.file.allow=always submodule -q";
+    project.shell(&format!(
+        "git clone -q . ~/part; {submodule} add ~/part part; git commit -qm part; {submodule} deinit -f part; rm -rf .git/modules"
+    ));
+    let login = format!("{submodule} update --init; git -C part config a.token madeup0001");
+    project
+        .play(&BUILD.replace(", commit = true", ""), &[&login])
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn logins_that_links_or_variables_have_moved_are_hidden() {
+    let mut project = project_with("cd ~/dots && grep mine plain && ! grep -rs madeup .");
+    project.shell(
+        "cd; mkdir dots .docker; ln -s ../dots/docker .docker/config.json; cd dots; echo mine >plain
+        for f in docker a b npmrc gradle.properties token; do echo _authToken=madeup0001 >$f; done",
+    );
+    let dots = project.notes.join("dots").display().to_string();
+    project.environment.extend([
+        ("KUBECONFIG", format!("{dots}/a:{dots}/b")),
+        ("NPM_CONFIG_USERCONFIG", format!("{dots}/npmrc")),
+        ("GRADLE_USER_HOME", dots.clone()),
+        ("HF_HOME", dots),
+    ]);
+    project.play(BUILD, &[]).exits(0);
 }
