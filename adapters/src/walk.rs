@@ -170,6 +170,16 @@ pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     Ok(draft.persist(to).map(drop)?)
 }
 
+/// Whether `present` has not been written since `kept` was made of it.
+pub(crate) fn is_untouched(kept: &Path, present: &Path) -> bool {
+    let stamp = |path: &Path| {
+        path.symlink_metadata()
+            .ok()
+            .map(|about| (about.len(), about.modified().ok()))
+    };
+    stamp(kept) == stamp(present) && changed_at(present) <= changed_at(kept)
+}
+
 /// Whether the files have the same content.
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
     let size = |path: &Path| Some(path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len());

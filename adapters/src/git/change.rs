@@ -32,9 +32,8 @@ pub(super) struct WithoutRun {
     pub(super) tree: String,
     /// The files in which somebody has edited what the run wrote. The tree does not have those edits.
     pub(super) mixed: BTreeMap<String, MixedFile>,
-    /// The files whose whole change somebody has undone, as `git stash` does.
-    #[serde(default)]
-    pub(super) undone: BTreeSet<String>,
+    /// The files in which somebody has taken back what the run wrote, as `git stash` does, each with the blob that this left.
+    pub(super) undone: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,7 +57,7 @@ impl Snapshots {
         let mut files = WithoutRun {
             tree: baseline.tree.clone(),
             mixed: BTreeMap::new(),
-            undone: BTreeSet::new(),
+            undone: BTreeMap::new(),
         };
         for (before, after) in baseline.outside_edits.iter() {
             let name = Self::note_name(
@@ -74,16 +73,19 @@ impl Snapshots {
                 .try_for_each(|tree| self.check_tree(tree))?;
             let (tree, conflicts) = self.merge_by_path([before, &files.tree, after], OnConflict::GiveUp)?;
             let mut edited = self.changes(before, after, &[])?;
-            let (was_runs, is_runs) = (
+            let (was_runs, users_own) = (
                 self.changes(&files.tree, before, &[])?,
-                self.changes(&files.tree, after, &[])?,
+                self.changes(&files.tree, &tree, &[])?,
             );
-            let undone = edited.iter().filter(|(path, change)| {
-                change.new.is_some() && was_runs.contains_key(*path) && !is_runs.contains_key(*path)
-            });
-            files
-                .undone
-                .extend(undone.map(|(path, _)| path.to_string_lossy().into_owned()));
+            let undone = edited
+                .iter()
+                .filter(|(path, _)| was_runs.contains_key(*path) && !users_own.contains_key(*path));
+            files.undone.extend(undone.filter_map(|(path, change)| {
+                Some((
+                    path.to_string_lossy().into_owned(),
+                    change.new.as_ref()?.id.clone(),
+                ))
+            }));
             for path in conflicts {
                 let Some(Difference { old, new }) = edited.remove(&path) else {
                     continue;

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::error::{At, Result};
 use crate::trash::remove_all;
-use crate::walk::{DRAFT, changed_at, copy_file, files_below};
+use crate::walk::{DRAFT, copy_file, files_below, is_untouched};
 
 pub(super) const MOST_FILES: usize = 20_000;
 /// Each path that is not copied costs the sandbox a mount.
@@ -174,16 +174,6 @@ pub(super) fn files_in(folder: &Path) -> Vec<PathBuf> {
     files_below(folder, |_| true)
         .filter(|file| !is_draft(file))
         .collect()
-}
-
-/// Whether `present` has not been written since `kept` was made of it.
-pub(super) fn is_untouched(kept: &Path, present: &Path) -> bool {
-    let stamp = |path: &Path| {
-        path.symlink_metadata()
-            .ok()
-            .map(|about| (about.len(), about.modified().ok()))
-    };
-    stamp(kept) == stamp(present) && changed_at(present) <= changed_at(kept)
 }
 
 /// Moves a kept file. If it is a hard link to one that has only been renamed, `to` is a copy, which no later write can reach.

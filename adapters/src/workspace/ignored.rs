@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::SystemTime;
@@ -12,14 +13,14 @@ use std::time::SystemTime;
 use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
-use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, is_untouched, move_alone};
+use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, move_alone};
 use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
 use crate::layout::TRASH;
 use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
-use crate::walk::{changed_at, copy_file, is_build_output, is_same_file};
+use crate::walk::{changed_at, copy_file, is_build_output, is_same_file, is_untouched};
 use crate::writes::Writes;
 
 pub(super) const IGNORED: &str = "ignored";
@@ -145,8 +146,8 @@ impl RunWorkspace {
         Ok(partial)
     }
 
-    /// Notes which build output is the run's own, and so needs no keeping. The call had `ended` by that time.
-    pub(super) fn note_built_files(&self, writes: &Writes, ended: Time) -> Result<()> {
+    /// Notes which build output is the run's own, and so needs no keeping. The call was at work `during` that time.
+    pub(super) fn note_built_files(&self, writes: &Writes, during: RangeInclusive<Time>) -> Result<()> {
         let (root, kept) = (self.checkout.root(), self.snapshots.join(IGNORED).join(OUTPUT));
         let saved = BTreeMap::from_iter(writes.saved.iter().map(|(path, copy)| (path, copy)));
         // A file that was only touched, or written again with the same bytes, is still the user's.
@@ -162,8 +163,12 @@ impl RunWorkspace {
         let own = writes
             .paths()
             .filter(|path| path.ancestors().any(is_build_output) && !is_users(path));
-        let own =
-            own.filter_map(|path| Some((path, changed_at(&root.join(path)).filter(|time| *time <= ended)?)));
+        let own = own.filter_map(|path| {
+            Some((
+                path,
+                changed_at(&root.join(path)).filter(|time| during.contains(time))?,
+            ))
+        });
         self.snapshots()?.note_built_files(own)
     }
 

@@ -58,7 +58,7 @@ impl RunWorkspace {
         let before = self.paths_of(before)?;
         self.snapshots()?.note_writes(&writes, &before)?;
         if let Some(ended) = report.tree_since {
-            self.note_built_files(&writes, ended)?;
+            self.note_built_files(&writes, tracing.since.unwrap_or(Time(0))..=ended)?;
         }
         let edits =
             self.snapshots()?

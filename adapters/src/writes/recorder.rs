@@ -21,7 +21,7 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::WriteLog;
-use super::log::{Record, WRITING, append, hash_of, is_modified_after, is_put_after};
+use super::log::{Record, WRITING, append, hash_of, is_modified_after};
 use super::saves::Saves;
 use super::system_calls::{Intent, link_to};
 use crate::layout::OWN_FOLDER;
@@ -244,9 +244,12 @@ impl Recorder {
         if let Some(about) = file
             .symlink_metadata()
             .ok()
-            .filter(|about| write.is_opening() && about.is_file() && about.nlink() > 1)
+            .filter(|about| about.is_file() && about.nlink() > 1)
         {
-            self.append(Record::Inode(about.ino()))?;
+            self.saves.linked.insert(about.ino());
+            if write.is_opening() {
+                self.append(Record::Inode(about.ino()))?;
+            }
         }
         if let Some(folder) = self.generated_around(path) {
             self.begin_in_output(folder, path)?;
@@ -269,23 +272,23 @@ impl Recorder {
 
     /// People also save files in folders such as `build`. One that is newer than the call's start, or its last write, is theirs.
     fn begin_in_output(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
-        let (folder, file) = (self.root.join(folder), self.root.join(path));
+        let folder = self.root.join(folder);
         let is_for_tools = path.starts_with(OWN_FOLDER)
             || folder.ends_with(".git")
             || is_only_for_tools(&folder)
             || has_packages(&folder);
         let (now, last) = (SystemClock.now(), self.built.get(path).copied());
+        if is_for_tools {
+            return Ok(());
+        }
+        if self.saves.include(path, last) {
+            self.keep_save(path)?;
+        }
         // A file that is appended to again and again needs few records.
-        if is_for_tools || last.is_some_and(|last| now < last.after(WRITING / 2)) {
+        if last.is_some_and(|last| now < last.after(WRITING / 2)) {
             return Ok(());
         }
         self.built.insert(path.to_owned(), now);
-        if last.map_or_else(
-            || self.saves.include(path),
-            |last| is_put_after(&file, last.after(WRITING)),
-        ) {
-            self.keep_save(path)?;
-        }
         self.append(Record::Built(path.into(), now))
     }
 
@@ -321,7 +324,7 @@ impl Recorder {
                         is_mixed: false,
                     })?;
                 }
-                if self.saves.include(path) {
+                if self.saves.include(path, None) {
                     self.keep_save(path)?;
                 }
                 changed.is_none_or(|Time(time)| Some(Time(time + CLOCK_TICK_MILLIS)) >= self.tracing.since)

@@ -1,23 +1,25 @@
-//! Which files somebody else has put in the checkout since a call began. `mv` and `cp -p` keep a file's modification time.
+//! Which files somebody else may have put in the checkout during a call. `mv` and `cp -p` keep a file's modification time, and
+//! moving a folder keeps all times of its files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use gatefold_core::Time;
 
-use super::log::is_put_after;
-use crate::walk::changed_at;
+use super::log::{WRITING, is_modified_after, is_put_after};
+use crate::walk::{changed_at, is_compiled, is_same_file, is_untouched};
 
 pub(super) struct Saves {
     root: PathBuf,
     began: Time,
     /// The folders with the copies from before the call.
     kept: Vec<PathBuf>,
-    /// Whether each folder, by its inode, had been moved when the call first came to change something in it.
-    is_moved: HashMap<u64, bool>,
+    /// Whether each folder, by its inode, had changed before the call first came to write in it.
+    is_changed: HashMap<u64, bool>,
+    /// The files with several names that the call has changed. Removing one name changes the time of the others.
+    pub(super) linked: HashSet<u64>,
 }
 
 impl Saves {
@@ -26,35 +28,37 @@ impl Saves {
             root,
             began,
             kept,
-            is_moved: HashMap::new(),
+            is_changed: HashMap::new(),
+            linked: HashSet::new(),
         }
     }
 
-    /// Call before the call first changes `path`.
-    pub(super) fn include(&mut self, path: &Path) -> bool {
-        let file = self.root.join(path);
+    /// Whether the file needs a copy before the call changes it. The call last began to do so at `written`.
+    pub(super) fn include(&mut self, path: &Path, written: Option<Time>) -> bool {
         let around = path.ancestors().filter(|folder| folder.file_name().is_some());
-        let moved = around.filter(|folder| self.has_been_moved(folder)).count();
-        let stamp = |file: &Path| {
-            let about = file.symlink_metadata().ok().filter(Metadata::is_file)?;
-            Some((about.len(), about.modified().ok()?))
+        let changed_folders = around.filter(|folder| self.has_changed(folder)).count();
+        let file = self.root.join(path);
+        let Some(about) = file.symlink_metadata().ok().filter(Metadata::is_file) else {
+            return false;
         };
-        (moved > 0 || is_put_after(&file, self.began))
-            && stamp(&file)
-                .is_some_and(|own| self.kept.iter().all(|kept| stamp(&kept.join(path)) != Some(own)))
+        let is_newer = changed_at(&file) > Some(self.began);
+        let is_saved = match written.map(|time| time.after(WRITING)) {
+            None => is_newer || changed_folders > 0,
+            Some(ended) if self.linked.contains(&about.ino()) => is_modified_after(&file, ended),
+            Some(ended) => is_put_after(&file, ended) || !is_newer,
+        };
+        let mut kept = self.kept.iter().map(|kept| kept.join(path));
+        is_saved
+            && !is_compiled(path)
+            && !kept.any(|kept| is_untouched(&kept, &file) || is_same_file(&kept, &file))
     }
 
-    fn has_been_moved(&mut self, folder: &Path) -> bool {
+    fn has_changed(&mut self, folder: &Path) -> bool {
         let folder = self.root.join(folder);
-        folder
-            .symlink_metadata()
-            .ok()
-            .filter(Metadata::is_dir)
-            .is_some_and(|about| {
-                *self.is_moved.entry(about.ino()).or_insert_with(|| {
-                    about.modified().ok() <= Some(SystemTime::from(self.began))
-                        && changed_at(&folder) > Some(self.began)
-                })
-            })
+        let about = folder.symlink_metadata().ok().filter(Metadata::is_dir);
+        about.is_some_and(|about| {
+            let known = self.is_changed.entry(about.ino());
+            *known.or_insert_with(|| changed_at(&folder) > Some(self.began))
+        })
     }
 }

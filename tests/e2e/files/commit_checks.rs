@@ -369,6 +369,23 @@ fn it_asks_before_it_commits_without_what_the_user_has_stashed() {
 }
 
 #[test]
+fn it_asks_about_a_stash_after_the_runs_first_commit_too() {
+    for edit in ["echo again >>README", "sed -i 1ifirst README"] {
+        let phases = format!(
+            "{{ name = 'first', run = 'true', commit = true }}, {{ name = 'more', run = '{edit}; touch other', tools = 'write' }},
+            {{ name = 'ok', approve = '?' }}, {{ name = 'second', run = 'true', commit = true }}"
+        );
+        let (project, _) = after_work("", "true", "echo more >>README", &phases);
+        project.shell("git stash -q");
+        project.gatefold("approve r").exits(0);
+        project
+            .gatefold("resume r")
+            .exits(3)
+            .says("stashed the run's change of README");
+    }
+}
+
+#[test]
 fn an_edit_of_the_runs_own_file_goes_to_the_trash_when_the_run_writes_over_it() {
     let phases = format!(
         "{{ name = 'ok', approve = '?' }}, {}",

@@ -20,6 +20,8 @@ use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
 
+/// The note that has the snapshot of the run's latest commit.
+const LAST_COMMITTED: &str = "last-committed";
 const TRAILER: &str = "Gatefold-Run";
 const UNFINISHED_OPERATIONS: [&str; 5] = [
     "MERGE_HEAD",
@@ -128,6 +130,7 @@ impl Committer<'_> {
         repository
             .git(&["update-ref", "-m", "gatefold: commit", "HEAD", &id, old])
             .run()?;
+        snapshots.set_note(LAST_COMMITTED, tree)?;
         snapshots.note_commit_if_worktree(&id)?;
         Ok(Commit { id, left_out })
     }

@@ -3,7 +3,7 @@
 use gatefold::internal::CommitRequest;
 use gatefold_core::{Baseline, QuestionKey};
 
-use super::Committer;
+use super::{Committer, LAST_COMMITTED};
 use crate::error::{AdapterError, Result, listed_briefly};
 use crate::git::Snapshots;
 use crate::git::entry::Edit;
@@ -105,11 +105,23 @@ impl Committer<'_> {
             return Ok(());
         }
         let by_run = self.snapshots.changes(&baseline.tree, now, &[])?;
+        let committed = self.snapshots.note(LAST_COMMITTED);
+        let uncommitted = self
+            .snapshots
+            .changes(committed.as_ref().unwrap_or(&baseline.tree), now, &[])?;
+        // After a commit of the run's, a stash goes back only as far as that.
+        let is_wholly_undone = |(path, left): &(String, String)| {
+            let path = std::path::Path::new(path);
+            by_run.get(path).is_none_or(|change| {
+                !uncommitted.contains_key(path) && change.new.as_ref().is_some_and(|entry| entry.id == *left)
+            })
+        };
         let undone = Vec::from_iter(
             without_run
                 .undone
                 .into_iter()
-                .filter(|path| !by_run.contains_key(std::path::Path::new(path))),
+                .filter(is_wholly_undone)
+                .map(|(path, _)| path),
         );
         match &undone[..] {
             [] => Ok(()),

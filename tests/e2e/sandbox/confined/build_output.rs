@@ -198,3 +198,29 @@ fn saves_of_any_age_size_and_number_go_to_the_trash() {
         "136\n"
     );
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_that_is_moved_in_goes_to_the_trash_whatever_its_times_and_links() {
+    let project = project_with("mkdir dist/own; echo made >dist/own/file; turn; rm -r dist");
+    project.shell(
+        "echo dist >>.git/info/exclude; mkdir dist ~/own ~/photos; echo 'old stamp!' >dist/stamp; cd
+        for f in own/file photos/one linked stamp; do echo mine ${f%/*} >$f; done; ln linked other; touch -r $OLDPWD/dist/stamp stamp; sleep 0.05",
+    );
+    let saves = "rm -r dist/own; mv ~/own ~/photos ~/linked ~/stamp dist; touch dist/photos/new";
+    project.play(BUILD, &[saves]).exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "linked own photos stamp\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_calls_own_hard_links_stay_out_of_the_trash() {
+    let project =
+        project_with("mkdir -p out/a; echo made >out/a/file; cp -al out/a data; sleep 1.1; rm -r data out");
+    project.shell("echo out >>.git/info/exclude");
+    project.play(BUILD, &[]).exits(0);
+    assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
+}
