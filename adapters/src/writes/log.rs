@@ -207,7 +207,10 @@ impl WriteLog {
                     history.is_mixed |= is_mixed;
                 }
                 Record::Folder(path) => _ = writes.folders.insert(path.into()),
-                Record::Saved(path, copy) => writes.saved.push((path.into(), self.copy(copy))),
+                Record::Saved(path, copy) if self.copy(copy).exists() => {
+                    writes.saved.push((path.into(), self.copy(copy)))
+                }
+                Record::Saved(..) => {}
                 Record::Built(path, time) => {
                     writes.built.insert(path.clone().into(), time);
                     writes.others.insert(path.into());

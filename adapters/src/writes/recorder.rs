@@ -270,17 +270,17 @@ impl Recorder {
         Ok(())
     }
 
-    /// People also save files in folders such as `build`. One that is newer than the call's start, or its last write, is theirs.
+    /// People also save files in folders such as `build`.
     fn begin_in_output(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
         let folder = self.root.join(folder);
         let is_for_tools = path.starts_with(OWN_FOLDER)
             || folder.ends_with(".git")
             || is_only_for_tools(&folder)
             || has_packages(&folder);
-        let (now, last) = (SystemClock.now(), self.built.get(path).copied());
         if is_for_tools {
             return Ok(());
         }
+        let (now, last) = (SystemClock.now(), self.built.get(path).copied());
         if self.saves.include(path, last) {
             self.keep_save(path)?;
         }
@@ -292,13 +292,12 @@ impl Recorder {
         self.append(Record::Built(path.into(), now))
     }
 
-    /// It may be the only copy, so its size does not matter.
     fn keep_save(&mut self, path: &Path) -> io::Result<()> {
         self.copies += 1;
-        match fs::copy(self.root.join(path), self.log.copy(self.copies)) {
-            Ok(_) => self.append(Record::Saved(path.into(), self.copies)),
-            Err(_) => Ok(()),
+        if self.saves.copy(path, self.log.copy(self.copies)) {
+            self.append(Record::Saved(path.into(), self.copies))?;
         }
+        Ok(())
     }
 
     /// Saves the file if somebody else may have changed it, since the call is about to write over that.

@@ -2,7 +2,7 @@
 //! moving a folder keeps all times of its files.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,9 @@ use gatefold_core::Time;
 
 use super::log::{WRITING, is_modified_after, is_put_after};
 use crate::walk::{changed_at, is_compiled, is_same_file, is_untouched};
+
+/// A database that the call keeps open looks saved again and again, and must not fill the disk.
+const MOST_COPIES_OF_ONE: usize = 5;
 
 pub(super) struct Saves {
     root: PathBuf,
@@ -20,6 +23,8 @@ pub(super) struct Saves {
     is_changed: HashMap<u64, bool>,
     /// The files with several names that the call has changed. Removing one name changes the time of the others.
     pub(super) linked: HashSet<u64>,
+    /// The copies of each file, oldest first, with the time at which it had last changed.
+    copies: HashMap<PathBuf, Vec<(Option<Time>, PathBuf)>>,
 }
 
 impl Saves {
@@ -30,6 +35,7 @@ impl Saves {
             kept,
             is_changed: HashMap::new(),
             linked: HashSet::new(),
+            copies: HashMap::new(),
         }
     }
 
@@ -51,6 +57,23 @@ impl Saves {
         is_saved
             && !is_compiled(path)
             && !kept.any(|kept| is_untouched(&kept, &file) || is_same_file(&kept, &file))
+    }
+
+    /// Returns whether it has made `copy`. The user may have no other, so the file's size does not matter.
+    pub(super) fn copy(&mut self, path: &Path, copy: PathBuf) -> bool {
+        let file = self.root.join(path);
+        let (changed, copies) = (changed_at(&file), self.copies.entry(path.to_owned()).or_default());
+        if !file.is_file()
+            || copies.last().is_some_and(|(last, _)| *last == changed)
+            || fs::copy(&file, &copy).is_err()
+        {
+            return false;
+        }
+        copies.push((changed, copy));
+        if copies.len() > MOST_COPIES_OF_ONE {
+            _ = fs::remove_file(copies.remove(1).1);
+        }
+        true
     }
 
     fn has_changed(&mut self, folder: &Path) -> bool {

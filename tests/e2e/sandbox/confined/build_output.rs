@@ -224,3 +224,18 @@ fn the_calls_own_hard_links_stay_out_of_the_trash() {
     project.play(BUILD, &[]).exits(0);
     assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn of_many_saves_of_one_file_the_first_and_the_latest_are_kept() {
+    let project = project_with("for turn in $(seq 7); do turn; rm dist/file; done");
+    project.shell("echo dist >>.git/info/exclude; mkdir dist; for n in $(seq 7); do mkdir ~/$n; echo mine $n >~/$n/file; sleep 0.02; done");
+    let saves = Vec::from_iter((1..=7).map(|n| format!("rm -r dist; mv ~/{n} dist")));
+    project
+        .play(BUILD, &Vec::from_iter(saves.iter().map(String::as_str)))
+        .exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "1 4 5 6 7\n"
+    );
+}
