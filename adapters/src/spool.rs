@@ -77,10 +77,12 @@ pub(crate) struct Tracing {
     pub(crate) source_folders: Vec<OsString>,
     /// Without a complete log, the run's commit must wait for a person.
     pub(crate) is_required: bool,
-    /// The folders that have the earlier versions of ignored files.
-    pub(crate) kept: [OsString; 2],
-    /// The folder with those that the call can write although, past a limit, they are only hard links.
-    pub(crate) kept_links: OsString,
+    /// The folder with the earlier versions of ignored files.
+    pub(crate) kept: OsString,
+    /// The same for build output. Past a limit, these are only hard links.
+    pub(crate) kept_output: OsString,
+    /// The other ignored files and folders that the call can write although they have no copy.
+    pub(crate) uncopied: Vec<OsString>,
 }
 
 #[derive(Clone)]

@@ -170,6 +170,11 @@ pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     Ok(draft.persist(to).map(drop)?)
 }
 
+/// The bytes that could be written at `path`, which need not exist yet.
+pub(crate) fn free_space(path: &Path) -> u64 {
+    rustix::fs::statvfs(path.with_file_name("")).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// Whether `present` has not been written since `kept` was made of it.
 pub(crate) fn is_untouched(kept: &Path, present: &Path) -> bool {
     let stamp = |path: &Path| {

@@ -9,7 +9,7 @@ use gatefold::internal::OutsideEdits;
 use gatefold_core::Time;
 
 use super::entry::{Difference, Edit, Entry};
-use super::{Repository, Snapshots, TreePaths, is_editors, names};
+use super::{Git, Repository, Snapshots, TreePaths, is_editors, names};
 use crate::error::{At, Result};
 use crate::walk::{changed_at, is_executable, is_same_to_git};
 use crate::writes::{History, Version, Writes};
@@ -18,6 +18,7 @@ use crate::writes::{History, Version, Writes};
 type EditsOfFiles = BTreeMap<PathBuf, Vec<[Option<Entry>; 2]>>;
 
 const UNKNOWN_WRITES: &str = "unknown-writes";
+const MOST_ARGUMENTS: usize = 500;
 
 impl Snapshots {
     pub(crate) fn note_unknown_writes(&self) -> Result<()> {
@@ -48,7 +49,10 @@ impl Snapshots {
             .any(|path| path.ends_with(".gitignore") || path.ends_with(".gitattributes"));
         for path in moved_with_edits(writes, &edits, before) {
             if let Some(change) = changes.get(path) {
-                edits.insert(path.clone(), vec![self.inseparable_edit(change.new.clone())?]);
+                edits
+                    .entry(path.clone())
+                    .or_default()
+                    .push(self.inseparable_edit(change.new.clone())?);
             }
         }
         for (path, change) in changes {
@@ -104,6 +108,13 @@ impl Snapshots {
 
         let at_start = self.changes(&self.empty_tree()?, &before.tree, &[])?;
         let submodules = self.all_submodules()?;
+        let first_found = candidates
+            .values()
+            .filter_map(|(earlier, ..)| match earlier.first()? {
+                [Version::AtStart, Version::Copy(copy)] if !copy.is_symlink() => Some(copy),
+                _ => None,
+            });
+        let unfiltered = self.unfiltered_entries(first_found.collect())?;
         let mut edits = EditsOfFiles::new();
         for (path, (earlier, left, is_mixed)) in candidates {
             let first = at_start.get(&path).and_then(|file| file.new.clone());
@@ -118,6 +129,9 @@ impl Snapshots {
             let entry = |version: &Version| match version {
                 Version::AtStart => Ok(first.clone()),
                 Version::Missing => Ok(None),
+                Version::Copy(copy) if first.is_some() && unfiltered.get(copy) == first.as_ref() => {
+                    Ok(first.clone())
+                }
                 Version::Copy(copy) => owner
                     .store(copy, inside, last.as_ref().or(first.as_ref()))
                     .map(Some),
@@ -137,6 +151,19 @@ impl Snapshots {
             }
         }
         Ok(edits)
+    }
+
+    /// A save in a folder has the call copy each file that it changes there. One process finds those that nobody has edited.
+    fn unfiltered_entries<'c>(&self, copies: Vec<&'c PathBuf>) -> Result<BTreeMap<&'c PathBuf, Entry>> {
+        let mut entries = BTreeMap::new();
+        for copies in copies.chunks(MOST_ARGUMENTS) {
+            let hash = self.git(&["hash-object", "--no-filters", "--"]);
+            let ids = copies.iter().fold(hash, Git::argument).text()?;
+            for (copy, id) in copies.iter().zip(ids.lines()) {
+                entries.insert(*copy, Entry::file(id.into(), is_executable(copy)));
+            }
+        }
+        Ok(entries)
     }
 
     /// For a file whose version without the edit is unknown. An edit of a binary file conflicts with any other, which holds up

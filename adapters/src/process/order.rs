@@ -146,8 +146,9 @@ impl ProcessExecutor {
             if let (Tree::Git(tree), true) = (&call.tree, workspace.is_shared()) {
                 WriteLog::create(spool).at(&spool.0)?;
                 let can_write = call.access.writes_in_workspace() || call.as_user;
+                let unguarded = if call.as_user { &uncopied[..] } else { &[] };
                 tracing = can_write
-                    .then(|| workspace.tracing(tree, of_run.commits_in_place, call.as_user))
+                    .then(|| workspace.tracing(tree, of_run.commits_in_place, unguarded))
                     .transpose()?;
             }
             sandbox = Some(confinement::request(

@@ -1,7 +1,7 @@
 //! Where common programs keep their credentials, caches and sockets.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::variables::Variables;
 use crate::git::logins::{has_login, own_variable, settings_files};
@@ -289,7 +289,6 @@ pub(super) fn sockets(variables: &Variables) -> Vec<PathBuf> {
 /// the user's own settings may allow such a path.
 pub fn is_sensitive(path: &Path, is_written: bool, git_folders: &[PathBuf]) -> bool {
     let variables = Variables::present();
-    let resolved = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
     let path = resolved(path);
     if settings_files(git_folders, &own_variable).contains(&path) && has_login(&path) {
         return true;
@@ -310,4 +309,18 @@ pub fn is_sensitive(path: &Path, is_written: bool, git_folders: &[PathBuf]) -> b
     }
     let mut guarded = guarded.iter().map(|other| resolved(other));
     guarded.any(|other| other.starts_with(&path) || path.starts_with(other))
+}
+
+/// Where `path` leads, or would lead if the file were there.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            match fs::read_link(path) {
+                Ok(target) => resolved(&parent.join(target)),
+                Err(_) => resolved(parent).join(name),
+            }
+        }
+        _ => path.to_owned(),
+    }
 }

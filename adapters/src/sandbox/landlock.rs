@@ -98,7 +98,7 @@ impl Rules<'_> {
             Access::Read => (AccessFs::from_read(self.abi), &[Access::Hidden]),
             Access::Hidden | Access::Replaced(_) | Access::Link(_) => return Ok(()),
         };
-        let (policy, logins) = (self.policy, &self.policy.logins);
+        let (policy, logins) = (self.policy, &self.policy.pinned_logins);
         let has_logins = *access == Access::Read && logins.iter().any(|login| login.starts_with(path));
         if !has_logins && !policy.rules_below(path).any(|below| stricter.contains(below)) {
             return self.add(path, rights);

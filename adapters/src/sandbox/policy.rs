@@ -26,10 +26,10 @@ pub(super) struct Policy {
     pub(super) rules: BTreeMap<PathBuf, Access>,
     /// Where the user's credentials are, or would be. With namespaces, what appears there during the call is hidden too.
     #[serde(with = "any_path::list")]
-    pub(super) credentials: Vec<PathBuf>,
+    pub(super) watched_logins: Vec<PathBuf>,
     /// The entries of read-only folders that have logins, or would lead to them. What the user puts there stays out of reach.
     #[serde(with = "any_path::list")]
-    pub(super) logins: BTreeSet<PathBuf>,
+    pub(super) pinned_logins: BTreeSet<PathBuf>,
     /// If set, the only network is these ports on the loopback address, which the supervisor serves.
     pub(super) ports: Option<Vec<u16>>,
 }
@@ -38,8 +38,8 @@ impl Policy {
     pub(super) fn new(default: Access) -> Self {
         Self {
             rules: [(PathBuf::from("/"), default)].into(),
-            credentials: Vec::new(),
-            logins: BTreeSet::new(),
+            watched_logins: Vec::new(),
+            pinned_logins: BTreeSet::new(),
             ports: None,
         }
     }
@@ -73,7 +73,7 @@ impl Policy {
 
     /// Makes the path readable, and takes no right away.
     pub(super) fn reveal(&mut self, path: impl AsRef<Path>) {
-        self.credentials
+        self.watched_logins
             .retain(|hidden| !path.as_ref().starts_with(hidden) || hidden.exists());
         if let Ok(path) = path.as_ref().canonicalize()
             && !matches!(self.access(&path), Access::Read | Access::Write)

@@ -29,7 +29,7 @@ pub(super) fn keep_files_mounted(policy: &Policy) -> io::Result<()> {
         Err(_) => *policy.access(path) == Access::Read,
     };
     let later = policy
-        .credentials
+        .watched_logins
         .iter()
         .filter(is_guarded)
         .map(|path| (path, &Access::Hidden));

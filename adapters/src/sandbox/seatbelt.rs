@@ -51,7 +51,7 @@ fn profile(policy: &Policy) -> String {
             fixed.extend(path.ancestors().skip(1));
         }
     }
-    let missing = policy.logins.iter().filter(|login| !login.exists());
+    let missing = policy.pinned_logins.iter().filter(|login| !login.exists());
     lines.extend(missing.map(|login| format!("(deny file-read-data (subpath {}))", quoted(login))));
     // Rules go by name, so moving a folder above a guarded path would lift its rule.
     fixed.sort();

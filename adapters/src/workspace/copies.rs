@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::error::{At, Result};
 use crate::trash::remove_all;
-use crate::walk::{DRAFT, copy_file, files_below, is_untouched};
+use crate::walk::{DRAFT, copy_file, files_below, free_space, is_untouched};
 
 pub(super) const MOST_FILES: usize = 20_000;
 /// Each path that is not copied costs the sandbox a mount.
@@ -157,12 +157,6 @@ fn briefly(groups: BTreeMap<&PathBuf, Vec<&PathBuf>>) -> Vec<PathBuf> {
         }
     };
     groups.into_iter().flat_map(paths_of).cloned().collect()
-}
-
-/// `folder` may not exist yet.
-fn free_space(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder.with_file_name(""))
-        .map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// The files below `folder`, relative to it.

@@ -172,22 +172,39 @@ impl RunWorkspace {
         self.snapshots()?.note_built_files(own)
     }
 
-    /// Puts what was saved in an ignored file during a call in the trash, if the file no longer has it.
-    pub(super) fn trash_if_replaced(&self, path: &Path, saved: &Path, trash: &TrashFolder) -> Result<()> {
-        if saved.is_symlink() || is_same_file(saved, &self.checkout.root().join(path)) {
-            return Ok(());
+    /// Puts the copies of what was saved during a call in the trash, unless the file still has that.
+    /// A file's second save goes to a second folder, and so on.
+    pub(super) fn trash_saves<'s>(
+        &self,
+        saves: impl IntoIterator<Item = &'s (PathBuf, PathBuf)>,
+    ) -> Result<()> {
+        let (mut folders, mut earlier) = (Vec::new(), BTreeMap::<_, Vec<&PathBuf>>::new());
+        for (path, saved) in saves {
+            let (own, present) = (earlier.entry(path).or_default(), self.checkout.root().join(path));
+            if own
+                .last()
+                .copied()
+                .into_iter()
+                .chain([&present])
+                .any(|other| is_same_file(saved, other))
+            {
+                continue;
+            }
+            if folders.len() == own.len() {
+                folders.push(TrashFolder::new(&self.checkout, &self.run, IGNORED));
+            }
+            let is_output = path.ancestors().skip(1).any(is_build_output);
+            let to = folders[own.len()]
+                .open()?
+                .join(if is_output { OUTPUT } else { CHANGED })
+                .join(path);
+            // A link needs no space, but the store may be on another file system.
+            fs::create_dir_all(to.with_file_name(""))
+                .and_then(|()| fs::hard_link(saved, &to).or_else(|_| copy_file(saved, &to)))
+                .at(&to)?;
+            own.push(saved);
         }
-        let is_output = path.ancestors().skip(1).any(is_build_output);
-        let to = trash
-            .open()?
-            .join(if is_output { OUTPUT } else { CHANGED })
-            .join(path);
-        // It may have been saved several times.
-        if to.exists() && !is_same_file(saved, &to) {
-            let later = TrashFolder::new(&self.checkout, &self.run, IGNORED);
-            return self.trash_if_replaced(path, saved, &later);
-        }
-        copy_file(saved, &to).at(&to)
+        Ok(())
     }
 
     /// Call once `call` has ended.

@@ -1,6 +1,7 @@
 //! Edits that somebody else saves in the checkout during a call.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use gatefold::Report;
@@ -8,20 +9,17 @@ use gatefold_core::Time;
 
 use super::RunWorkspace;
 use super::ignored::{IGNORED, KEPT, OUTPUT};
-use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
 use crate::walk::is_named_like_output;
-use crate::writes::{Version, WriteLog};
+use crate::writes::WriteLog;
 
 impl RunWorkspace {
     /// For a call that begins on `tree`.
-    pub(crate) fn tracing(&self, tree: &str, is_required: bool, as_user: bool) -> Result<Tracing> {
+    pub(crate) fn tracing(&self, tree: &str, is_required: bool, uncopied: &[PathBuf]) -> Result<Tracing> {
         let looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let paths = self.paths_of(tree)?;
-        // Such a call can also write the other ignored files that have no copy.
-        let mut kept_links = self.snapshots.join(IGNORED);
-        kept_links.extend((!as_user).then_some(OUTPUT));
+        let kept = self.snapshots.join(IGNORED);
         Ok(Tracing {
             since: looked.filter(|(seen, _)| seen == tree).map(|(_, time)| time),
             source_folders: paths
@@ -30,8 +28,9 @@ impl RunWorkspace {
                 .map(Into::into)
                 .collect(),
             is_required,
-            kept: [KEPT, OUTPUT].map(|kind| self.snapshots.join(IGNORED).join(kind).into()),
-            kept_links: kept_links.into(),
+            kept: kept.join(KEPT).into(),
+            kept_output: kept.join(OUTPUT).into(),
+            uncopied: uncopied.iter().map(Into::into).collect(),
         })
     }
 
@@ -46,11 +45,18 @@ impl RunWorkspace {
         if let Some(look) = report.tree.clone().zip(report.tree_since) {
             *self.looked.lock().unwrap_or_else(PoisonError::into_inner) = Some(look);
         }
-        let (Some(tracing), Some(after)) = (spool.order().and_then(|order| order.tracing), &report.tree)
-        else {
+        let Some(tracing) = spool.order().and_then(|order| order.tracing) else {
             return Ok(());
         };
-        let writes = match WriteLog::of(spool).read(self.checkout.root()) {
+        let log = WriteLog::of(spool);
+        let writes = report.tree.as_ref().and_then(|_| log.read(self.checkout.root()));
+        if writes.is_none() {
+            self.trash_saves(&log.saves())?;
+        }
+        let Some(after) = &report.tree else {
+            return Ok(());
+        };
+        let writes = match writes {
             Some(writes) => writes,
             None if tracing.is_required => self.snapshots()?.unknown_writes(before, after)?,
             None => return self.snapshots()?.note_unknown_writes(),
@@ -64,25 +70,13 @@ impl RunWorkspace {
             self.snapshots()?
                 .outside_edits(&writes, (&before, tracing.since.unwrap_or(Time(0))), after)?;
         let edited = BTreeSet::from_iter(edits.paths.iter().map(String::as_str));
-        let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
-        // No tree has what the user saved in an ignored file, and the call has written over it.
-        let last_edits = writes
-            .histories
-            .iter()
-            .filter_map(|(path, history)| match history.edits.last() {
-                Some([_, Version::Copy(saved)]) if history.is_touched => Some((path, saved)),
-                _ => None,
-            });
-        for (path, saved) in writes
-            .saved
-            .iter()
-            .map(|(path, saved)| (path, saved))
-            .chain(last_edits)
-        {
-            if !before.has(path) && !edited.contains(&*path.to_string_lossy()) {
-                self.trash_if_replaced(path, saved, &trash)?;
-            }
-        }
+        // A file that is kept although a tree has it has a clean filter, which drops a part of it.
+        let is_in_trees = |(path, copy): &(PathBuf, PathBuf)| {
+            (before.has(path) || edited.contains(&*path.to_string_lossy()))
+                && writes.has_version(path, copy)
+                && !Path::new(&tracing.kept).join(path).exists()
+        };
+        self.trash_saves(writes.saved.iter().filter(|save| !is_in_trees(save)))?;
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;
         Ok(())

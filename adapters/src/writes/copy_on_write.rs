@@ -16,15 +16,15 @@ use crate::walk::{copy_file, files_below};
 type Inode = (u64, u64);
 
 pub(super) struct KeptLinks<'f> {
-    folder: &'f Path,
+    folders: &'f [PathBuf],
     /// The call may have renamed a file, so its path does not lead to its link.
     by_inode: OnceCell<HashMap<Inode, Vec<PathBuf>>>,
 }
 
 impl<'f> KeptLinks<'f> {
-    pub(super) fn new(folder: &'f Path) -> Self {
+    pub(super) fn new(folders: &'f [PathBuf]) -> Self {
         Self {
-            folder,
+            folders,
             by_inode: OnceCell::new(),
         }
     }
@@ -51,7 +51,8 @@ impl<'f> KeptLinks<'f> {
 
     fn list(&self) -> HashMap<Inode, Vec<PathBuf>> {
         let mut links = HashMap::<_, Vec<_>>::new();
-        for file in files_below(self.folder, |_| true).map(|path| self.folder.join(path)) {
+        let files_of = |folder: &'f PathBuf| files_below(folder, |_| true).map(move |path| folder.join(path));
+        for file in self.folders.iter().flat_map(files_of) {
             if let Some(inode) = shared_inode(&file) {
                 links.entry(inode).or_default().push(file);
             }

@@ -14,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use crate::spool::Spool;
 
 const LOG: &str = "log";
+/// Has a link to the path of each copy that is for the trash, named by the copy's number. It outlasts a log that is given up.
+const SAVES: &str = "saves";
 /// Has a hard link to the log of each call that overlaps this one. A link outlasts that call's spool.
 const CONCURRENT: &str = "concurrent";
 
-/// The ends of writes in build output are not watched. One that ends later than this after its start may be a person's save.
+/// A change of build output within this time of the call's write is the call's too, unless somebody else was seen to make it.
 pub(super) const WRITING: Duration = Duration::from_secs(1);
 
 /// One line of the log. Paths are relative to the checkout, and a copy is known by its number.
@@ -37,10 +39,8 @@ pub(super) enum Record {
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
-    /// The call is about to change a file of build output, at this time.
+    /// The call is changing a file of build output at this time.
     Built(OsString, Time),
-    /// The call is about to change a file that somebody else may have put there. This copy is for the trash.
-    Saved(OsString, u64),
     /// The call is about to change a file that has several names.
     Inode(u64),
 }
@@ -81,9 +81,9 @@ pub(crate) struct Writes {
     pub(crate) histories: BTreeMap<PathBuf, History>,
     /// The old and the new name of each file that the call has renamed, in order.
     pub(crate) moves: Vec<(PathBuf, PathBuf)>,
-    /// See [`Record::Saved`].
+    /// See [`WriteLog::saves`]. What a concurrent call has written is left out.
     pub(crate) saved: Vec<(PathBuf, PathBuf)>,
-    /// When the call last began to change each file of build output.
+    /// When the call last changed each file of build output.
     built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
     others: BTreeSet<PathBuf>,
@@ -102,6 +102,16 @@ impl Writes {
     /// The files that the call has written, and the folders whose files are not listed.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.histories.keys().chain(&self.others).chain(&self.folders)
+    }
+
+    /// Whether `copy` is a version in the file's history.
+    pub(crate) fn has_version(&self, path: &Path, copy: &Path) -> bool {
+        let mut edits = self
+            .histories
+            .get(path)
+            .into_iter()
+            .flat_map(|history| &history.edits);
+        edits.any(|[_, found]| matches!(found, Version::Copy(own) if own == copy))
     }
 
     /// Whether somebody else may have saved this file of build output after the call's last write.
@@ -175,9 +185,34 @@ impl WriteLog {
         self.0.join(number.to_string())
     }
 
+    #[cfg(target_os = "linux")]
+    pub(super) fn note_save(&self, path: &Path, number: u64) -> io::Result<()> {
+        fs::create_dir_all(self.0.join(SAVES))?;
+        std::os::unix::fs::symlink(path, self.0.join(SAVES).join(number.to_string()))
+    }
+
+    /// The files that somebody else may have saved before the call changed them, each with its copy, oldest first.
+    pub(crate) fn saves(&self) -> Vec<(PathBuf, PathBuf)> {
+        let links = fs::read_dir(self.0.join(SAVES)).into_iter().flatten().flatten();
+        let numbered = links.filter_map(|link| {
+            Some((
+                link.file_name().to_str()?.parse().ok()?,
+                fs::read_link(link.path()).ok()?,
+            ))
+        });
+        let saves = BTreeMap::<u64, _>::from_iter(numbered).into_iter();
+        saves
+            .map(|(number, path)| (path, self.copy(number)))
+            .filter(|(_, copy)| copy.exists())
+            .collect()
+    }
+
     /// None if the call has no log, or one of the logs is incomplete.
     pub(crate) fn read(&self, root: &Path) -> Option<Writes> {
-        let mut writes = Writes::default();
+        let mut writes = Writes {
+            saved: self.saves(),
+            ..Writes::default()
+        };
         let version =
             |copy: Option<u64>| copy.map_or(Version::Missing, |number| Version::Copy(self.copy(number)));
         let mut latest = BTreeMap::new();
@@ -207,10 +242,6 @@ impl WriteLog {
                     history.is_mixed |= is_mixed;
                 }
                 Record::Folder(path) => _ = writes.folders.insert(path.into()),
-                Record::Saved(path, copy) if self.copy(copy).exists() => {
-                    writes.saved.push((path.into(), self.copy(copy)))
-                }
-                Record::Saved(..) => {}
                 Record::Built(path, time) => {
                     writes.built.insert(path.clone().into(), time);
                     writes.others.insert(path.into());
@@ -234,15 +265,17 @@ impl WriteLog {
         let mut histories = std::mem::take(&mut writes.histories);
         histories.retain(|path, _| !writes.include(root, path));
         writes.histories = histories;
+        let mut explained = BTreeSet::new();
         for (path, others) in concurrent {
             let own = writes.histories.remove(&path);
             if own.is_some_and(|own| others.fail_to_explain(&own, &root.join(&path))) {
                 writes.histories.insert(path, History::mixed());
             } else {
-                writes.saved.retain(|(saved, _)| *saved != path);
-                writes.others.insert(path);
+                explained.insert(path);
             }
         }
+        writes.saved.retain(|(path, _)| !explained.contains(path));
+        writes.others.extend(explained);
         Some(writes)
     }
 }

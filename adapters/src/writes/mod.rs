@@ -5,7 +5,11 @@
 
 #[cfg(target_os = "linux")]
 mod copy_on_write;
+#[cfg(target_os = "linux")]
+mod generated;
 mod log;
+#[cfg(target_os = "linux")]
+mod log_writer;
 #[cfg(target_os = "linux")]
 mod recorder;
 #[cfg(target_os = "linux")]

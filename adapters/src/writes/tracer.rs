@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -16,12 +16,9 @@ use super::recorder::{Recorder, SETTLING};
 use super::system_calls::{Intent, intent_of, link_to};
 use crate::spool::Tracing;
 
-/// Holds None once the log is finished, or has been given up.
+/// Holds None once the log is finished.
 #[derive(Clone)]
-pub(crate) struct Tracer {
-    recorder: Arc<Mutex<Option<Recorder>>>,
-    log: WriteLog,
-}
+pub(crate) struct Tracer(Arc<Mutex<Option<Recorder>>>);
 
 impl Tracer {
     /// `checkout` is the open folder that the call works in, and `mark` the path that marks its processes.
@@ -35,23 +32,18 @@ impl Tracer {
         let checkout = Checkout {
             first_path: fs::read_link(link_to(&checkout))?,
             folder: checkout,
-            kept_links: tracing.kept_links.clone().into(),
+            kept_links: [&tracing.kept_output]
+                .into_iter()
+                .chain((!tracing.uncopied.is_empty()).then_some(&tracing.kept))
+                .map(PathBuf::from)
+                .collect(),
         };
         // Without it, each write is taken to end a moment later.
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .ok()
             .map(Arc::new);
-        let recorder = Recorder::new(
-            checkout.folder.try_clone()?,
-            mark,
-            tracing,
-            log.clone(),
-            events.clone(),
-        )?;
-        let tracer = Self {
-            recorder: Arc::new(Mutex::new(Some(recorder))),
-            log,
-        };
+        let recorder = Recorder::new(checkout.folder.try_clone()?, mark, tracing, log, events.clone())?;
+        let tracer = Self(Arc::new(Mutex::new(Some(recorder))));
         let (answering, watching) = (tracer.clone(), tracer.clone());
         thread::spawn(move || answering.answer(&listener, &checkout));
         thread::spawn(move || watching.watch(events.as_deref()));
@@ -60,21 +52,13 @@ impl Tracer {
 
     /// Call once the call's processes are gone.
     pub(crate) fn finish(&self) {
-        self.record(Recorder::finish);
-        self.recorder
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        if let Some(mut recorder) = self.recorder().take() {
+            recorder.finish();
+        }
     }
 
-    /// Returns whether there is more to record.
-    fn record(&self, step: impl FnOnce(&mut Recorder) -> io::Result<()>) -> bool {
-        let mut recorder = self.recorder.lock().unwrap_or_else(PoisonError::into_inner);
-        if recorder.as_mut().is_some_and(|recorder| step(recorder).is_err()) {
-            recorder.take();
-            self.log.give_up();
-        }
-        recorder.is_some()
+    fn recorder(&self) -> MutexGuard<'_, Option<Recorder>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn watch(&self, events: Option<&OwnedFd>) {
@@ -84,7 +68,7 @@ impl Tracer {
                 &mut Vec::from_iter(events.map(|events| PollFd::new(events, PollFlags::IN))),
                 timeout.as_ref(),
             );
-            if !self.record(Recorder::catch_up) {
+            if self.recorder().as_mut().map(Recorder::catch_up).is_none() {
                 return;
             }
         }
@@ -100,12 +84,18 @@ impl Tracer {
                 let kept = KeptLinks::new(&checkout.kept_links);
                 for (stopped, intent) in received {
                     // The write must fail if it would destroy the only version of a file.
-                    if let Err(error) = kept.copy_before(&intent, &link_to(&checkout.folder)) {
-                        respond(stopped.id, Some(error.raw_os_error().unwrap_or(libc::EIO)));
-                        continue;
-                    }
-                    self.record(|recorder| recorder.expect(stopped.pid, intent));
-                    respond(stopped.id, None);
+                    let noted = kept
+                        .copy_before(&intent, &link_to(&checkout.folder))
+                        .and_then(|()| {
+                            let mut recorder = self.recorder();
+                            recorder
+                                .as_mut()
+                                .map_or(Ok(()), |recorder| recorder.expect(stopped.pid, intent))
+                        });
+                    respond(
+                        stopped.id,
+                        noted.err().map(|error| error.raw_os_error().unwrap_or(libc::EIO)),
+                    );
                 }
             });
             while has_more(listener) {
@@ -116,8 +106,10 @@ impl Tracer {
                     Ok(Intent::Nothing) => respond(stopped.id, None),
                     Ok(Intent::PolledRing) => respond(stopped.id, Some(libc::ENOSYS)),
                     Ok(intent) => _ = pass_on.send((stopped, intent)),
-                    Err(error) => {
-                        self.record(|_| Err(error));
+                    Err(_) => {
+                        self.recorder()
+                            .iter_mut()
+                            .for_each(|recorder| recorder.writer.give_up());
                         respond(stopped.id, None);
                     }
                 }
@@ -137,7 +129,8 @@ struct Checkout {
     folder: File,
     /// If the checkout is renamed, the call may still see it here.
     first_path: PathBuf,
-    kept_links: PathBuf,
+    /// The folders with hard links to files that the call can write.
+    kept_links: Vec<PathBuf>,
 }
 
 impl Checkout {

@@ -100,7 +100,7 @@ pub async fn put_on_branch(
         .unwrap_or(&files.checkout)
         .clone()
         .masking(config.secret_variables(&project.store));
-    let key = QuestionKey::of_command(fastrand::u64(..));
+    let key = QuestionKey::of_command(&format!("apply --branch {name}"), fastrand::u64(..));
     let earlier_goals = earlier_goals(project, &run).await?;
     let request = async |run: &Run, branch: Branch| {
         let request = project

@@ -331,8 +331,9 @@ fn on_branch(
         (Err(error), _) => return Err(error),
     };
     if let Some((from, to)) = rest.as_ref().filter(|_| !old.worktree) {
+        let key = QuestionKey::of_command(&format!("continue --branch {}", branch.name), fastrand::u64(..));
         old.checkout_workspace(project, &earlier.id)?
-            .ask_about_copies([from, to], QuestionKey::of_command(fastrand::u64(..)))?;
+            .ask_about_copies([from, to], key)?;
     }
     let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
     let (Some((from, to)), Some(last_tree)) = (rest.filter(|(from, to)| from != to), last_tree) else {

@@ -193,7 +193,7 @@ fn passes_of<'r>(record: &'r Record, tree: &str) -> BTreeMap<&'r Address, (&'r R
     let results = record.results.iter().filter(|result| {
         result.is_evidence()
             && result.worktree.is_none()
-            && (result.seq > last_commit || result.tree() == Some(tree))
+            && (result.seq > last_commit || result.outcome.git_tree() == Some(tree))
     });
     let (mut latest, mut approved) = (BTreeMap::new(), BTreeSet::new());
     for result in results {
@@ -202,13 +202,13 @@ fn passes_of<'r>(record: &'r Record, tree: &str) -> BTreeMap<&'r Address, (&'r R
         let pass = match (&result.source, result.outcome.cause) {
             // A command that follows a person's approval is what they approved, and no check.
             (Source::Check { .. }, Cause::Exit { status })
-                if result.outcome.passed && (commits || !approved.contains(&result.tree())) =>
+                if result.outcome.passed && (commits || !approved.contains(&result.outcome.git_tree())) =>
             {
                 Some((result, status))
             }
             _ => None,
         };
-        approved.extend(matches!(result.source, Source::Person { .. }).then(|| result.tree()));
+        approved.extend(matches!(result.source, Source::Person { .. }).then(|| result.outcome.git_tree()));
         latest.insert(result.at.label(), pass);
     }
     latest
@@ -256,9 +256,9 @@ async fn checks_of(project: &Project, record: &Record, tree: &str) -> Result<Vec
         else {
             return None;
         };
-        let may_change_files = result.tree() != Some(&before);
+        let may_change_files = result.outcome.git_tree() != Some(&before);
         // One that has changed the files on the way is part of the work.
-        let is_check = !call.as_user && (!may_change_files || result.tree() == Some(tree));
+        let is_check = !call.as_user && (!may_change_files || result.outcome.git_tree() == Some(tree));
         is_check.then(|| Check {
             call,
             status,

@@ -62,13 +62,6 @@ pub(crate) enum Source {
 }
 
 impl Reached {
-    pub(crate) fn tree(&self) -> Option<&str> {
-        match &self.outcome.tree {
-            Some(Tree::Git(tree)) => Some(tree),
-            _ => None,
-        }
-    }
-
     pub(crate) fn is_evidence(&self) -> bool {
         self.is_about_work && self.is_verdict()
     }
@@ -233,7 +226,7 @@ impl Record {
         let about = self
             .results
             .iter()
-            .filter(|result| result.is_evidence() && result.tree() == Some(tree));
+            .filter(|result| result.is_evidence() && result.outcome.git_tree() == Some(tree));
         let is_own = |result: &&Reached| result.worktree.as_ref() == worktree;
         // The run's files may be just those that a part has passed and handed on.
         let has_own = worktree.is_some() || about.clone().any(|result| is_own(&result));

@@ -288,7 +288,7 @@ impl Writer<'_> {
 
     fn is_about_earlier_files(&self, result: &Reached) -> bool {
         let passed = self.record.state().delivery.passed.as_deref();
-        result.worktree.is_none() && passed.is_some_and(|tree| result.tree() != Some(tree))
+        result.worktree.is_none() && passed.is_some_and(|tree| result.outcome.git_tree() != Some(tree))
     }
 
     /// Each check's last result.

@@ -328,6 +328,14 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
         .gatefold("continue r more --branch=c")
         .exits(1)
         .says("copy (like data)");
+    // Only the same command is an answer.
+    for command in [
+        "apply r --branch c",
+        "apply r --branch d",
+        "continue r more --branch=d",
+    ] {
+        project.gatefold(command).exits(1).says("copy (like data)");
+    }
     project.gatefold("continue r more --id=next").exits(0);
     project
         .gatefold("apply next --branch b")

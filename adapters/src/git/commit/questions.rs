@@ -106,9 +106,10 @@ impl Committer<'_> {
         }
         let by_run = self.snapshots.changes(&baseline.tree, now, &[])?;
         let committed = self.snapshots.note(LAST_COMMITTED);
-        let uncommitted = self
-            .snapshots
-            .changes(committed.as_ref().unwrap_or(&baseline.tree), now, &[])?;
+        let since_commit = committed
+            .map(|tree| self.snapshots.changes(&tree, now, &[]))
+            .transpose()?;
+        let uncommitted = since_commit.as_ref().unwrap_or(&by_run);
         // After a commit of the run's, a stash goes back only as far as that.
         let is_wholly_undone = |(path, left): &(String, String)| {
             let path = std::path::Path::new(path);

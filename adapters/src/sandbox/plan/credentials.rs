@@ -7,8 +7,9 @@ use std::{fs, io};
 
 use super::{Plan, Purpose, Request};
 use crate::Preset;
+use crate::git::logins::has_login;
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
-use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home};
+use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home, resolved};
 use crate::sandbox::policy::Access;
 use crate::sandbox::{Mechanism, TemporaryFolder};
 use crate::words::has_word;
@@ -119,18 +120,27 @@ impl Plan {
     ) {
         paths.extend(known_paths::settings_for_logins(&self.variables));
         let home = self.variables.home();
+        let (with_login, others): (Vec<_>, Vec<_>) =
+            git_settings.into_iter().partition(|file| has_login(file));
+        paths.extend(with_login.iter().cloned());
         paths.extend(
-            git_settings
+            others
                 .into_iter()
                 .filter(|file| home.as_ref().is_some_and(|home| file.starts_with(home))),
         );
         let policy = &mut self.policy;
-        // The call must see these change, and git would be misled by a mix of old and new files.
-        let may_be_pinned = |folder: &Path| {
+        // A call should see these change, so git's folder is pinned only if it has a login already.
+        let may_be_pinned = |login: &PathBuf| {
+            let Some(folder) = login.parent().filter(|folder| folder.parent().is_some()) else {
+                return false;
+            };
             let mut live = request.git_folders.iter().chain([&request.workspace]);
+            let is_gits = || {
+                let is_login = with_login.contains(login) || *policy.access(login) == Access::Hidden;
+                is_login && folder.join("HEAD").exists()
+            };
             *policy.access(folder) == Access::Read
-                && folder.parent().is_some()
-                && !live.any(|live| folder.starts_with(live))
+                && (!live.any(|live| folder.starts_with(live)) || is_gits())
         };
         let mut logins = BTreeSet::new();
         for path in paths {
@@ -145,8 +155,16 @@ impl Plan {
                 logins.extend(link.into_iter().chain(first_missing.map(Path::to_owned)));
             }
         }
-        logins.retain(|login| login.parent().is_some_and(may_be_pinned));
-        policy.logins = logins;
+        logins.retain(may_be_pinned);
+        // A worktree's HEAD and index must be as old as the repository's refs.
+        let gits = Vec::from_iter(request.git_folders.iter().map(|folder| resolved(folder)));
+        if logins
+            .iter()
+            .any(|login| gits.iter().any(|git| login.parent() == Some(git)))
+        {
+            logins.extend(gits.iter().map(|git| git.join("config.lock")));
+        }
+        policy.pinned_logins = logins;
     }
 
     pub(super) fn hide_sockets(&mut self, request: &Request) {
@@ -177,23 +195,9 @@ impl Plan {
             Ok(real) if matches!(self.policy.access(&real), Access::Read | Access::Write) => {
                 self.policy.rules.insert(real, Access::Hidden);
             }
-            Err(_) if path.is_symlink() => return self.policy.credentials.push(resolved(path)),
+            Err(_) if path.is_symlink() => return self.policy.watched_logins.push(resolved(path)),
             _ => {}
         }
-        self.policy.credentials.push(path.to_owned());
-    }
-}
-
-/// Where `path` leads, or would lead if the file were there.
-fn resolved(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
-            match fs::read_link(path) {
-                Ok(target) => resolved(&parent.join(target)),
-                Err(_) => resolved(parent).join(name),
-            }
-        }
-        _ => path.to_owned(),
+        self.policy.watched_logins.push(path.to_owned());
     }
 }

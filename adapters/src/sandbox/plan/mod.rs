@@ -107,7 +107,7 @@ pub(super) fn plan(
         plan.hide_checkout(request)?;
         plan.hide_git_logins(request, &git_settings, temporary)?;
         plan.hide_credentials(request, words);
-        credentials = plan.policy.credentials.clone();
+        credentials = plan.policy.watched_logins.clone();
         plan.hide_sockets(request);
         for cache in known_paths::caches(&plan.variables) {
             plan.policy.set(cache, Access::Write);
@@ -120,7 +120,8 @@ pub(super) fn plan(
         plan.variables.set(name, temporary.tmp());
     }
     plan.open_workspace(request)?;
-    if !publishes {
+    // The tracer copies those that such a command writes over.
+    if !publishes || !request.sandbox.can_trace {
         plan.guard_uncopied(request);
     }
     if let Purpose::Agent(preset) = request.purpose {

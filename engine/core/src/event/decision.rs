@@ -228,6 +228,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The snapshot that the outcome is about.
+    #[doc(hidden)]
+    pub fn git_tree(&self) -> Option<&str> {
+        match &self.tree {
+            Some(Tree::Git(tree)) => Some(tree),
+            _ => None,
+        }
+    }
+
     /// Whether the outcome is a verdict that did not pass.
     pub(crate) fn objects(&self) -> bool {
         self.round.is_some() && !self.passed

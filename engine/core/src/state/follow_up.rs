@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Address, EarlierObjection, Outcome, State, Tree};
+use crate::{Address, EarlierObjection, Outcome, State};
 
 /// An outcome that judges files. The state keeps only the latest, so these come from the log.
 #[doc(hidden)]
@@ -13,15 +13,6 @@ pub struct LoggedVerdict<'a> {
     pub outcome: &'a Outcome,
     /// False before the first call with write tools, if the run has one.
     pub is_about_work: bool,
-}
-
-impl LoggedVerdict<'_> {
-    fn tree(&self) -> Option<&str> {
-        match &self.outcome.tree {
-            Some(Tree::Git(tree)) => Some(tree),
-            _ => None,
-        }
-    }
 }
 
 impl State {
@@ -39,9 +30,10 @@ impl State {
         let counted = verdicts.iter().enumerate().filter(|(_, verdict)| {
             (verdict.is_about_work || self.is_about_base(verdict)) && !verdict.outcome.overridden
         });
-        let latest = BTreeMap::from_iter(
-            counted.filter_map(|(index, verdict)| Some(((verdict.at.label(), verdict.tree()?), index))),
-        );
+        let latest =
+            BTreeMap::from_iter(counted.filter_map(|(index, verdict)| {
+                Some(((verdict.at.label(), verdict.outcome.git_tree()?), index))
+            }));
         let mut standing = Vec::from_iter(latest.into_iter().map(|((_, tree), index)| (index, tree)));
         standing.retain(|&(index, _)| verdicts[index].outcome.rejects_files_at(verdicts[index].at));
         standing.sort();
@@ -97,14 +89,14 @@ impl State {
 
     /// Whether it is about the files without any of the change.
     fn is_about_base(&self, verdict: &LoggedVerdict) -> bool {
-        verdict.tree().is_some() && verdict.tree() == self.base_tree.as_deref()
+        verdict.outcome.git_tree().is_some() && verdict.outcome.git_tree() == self.base_tree.as_deref()
     }
 
     /// In a part's worktree, only a verdict on the files that the part was given is about the run's own.
     fn is_about_own_files(&self, verdict: &LoggedVerdict) -> bool {
         verdict.worktree.is_none_or(|owner| {
             let given = self.worktrees.get(owner).and_then(|own| own.change());
-            owner == verdict.at || given.is_some_and(|(given, _)| verdict.tree() == Some(given))
+            owner == verdict.at || given.is_some_and(|(given, _)| verdict.outcome.git_tree() == Some(given))
         })
     }
 }

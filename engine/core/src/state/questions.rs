@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Committed, Fact, Observation, Response, State, WaitKind};
+use crate::{Committed, Fact, Hash, Observation, Response, State, WaitKind};
 
 /// When a question is asked. No crash changes it.
 #[doc(hidden)]
@@ -14,10 +14,11 @@ pub struct QuestionKey {
 }
 
 impl QuestionKey {
-    /// For a command on a run that has ended. Typing it again is the answer.
-    pub fn of_command(random: u64) -> Self {
+    /// For a command on a run that has ended. Typing the same command again is the answer.
+    pub fn of_command(command: &str, random: u64) -> Self {
+        let Hash([a, b, c, d, e, f, g, h, ..]) = Hash::of(command.as_bytes());
         Self {
-            commit: u64::MAX,
+            commit: u64::from_le_bytes([a, b, c, d, e, f, g, h]),
             retry: random,
         }
     }

@@ -58,7 +58,7 @@ impl ResultView {
             badge: Badge::of(&result.outcome),
             round: result.outcome.round,
             judges: result.outcome.judges_files() && !matches!(result.source, Source::Publisher),
-            tree: result.tree().map(str::to_owned),
+            tree: result.outcome.git_tree().map(str::to_owned),
             is_latest,
             text: result.outcome.text,
             is_markdown: !matches!(result.source, Source::Check { .. } | Source::Publisher),
@@ -92,7 +92,9 @@ pub(super) fn view(record: &Record, key: &WorktreeKey) -> Result<Content> {
     results.reverse();
     let decided =
         own().find(|result| matches!(result.source, Source::Person { .. }) && result.outcome.judges_files());
-    let decided = decided.and_then(Reached::tree).map(str::to_owned);
+    let decided = decided
+        .and_then(|result| result.outcome.git_tree())
+        .map(str::to_owned);
     let rounds = rounds(record, key);
     let latest = rounds.last().map(|(_, (_, to))| to.clone());
     let changes = rounds

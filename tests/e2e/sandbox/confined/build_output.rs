@@ -162,7 +162,7 @@ fn an_edit_of_a_file_that_the_same_call_has_built_goes_to_the_trash() {
     project
         .play(
             &phases,
-            &["sleep 1.1; cd build; echo mine again >again; echo mine once >once"],
+            &["cd build; echo mine again >again; echo mine once >once"],
         )
         .exits(0);
     assert_eq!(
@@ -173,69 +173,12 @@ fn an_edit_of_a_file_that_the_same_call_has_built_goes_to_the_trash() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_file_past_the_copy_limit_goes_to_the_trash_when_a_release_writes_over_it() {
-    let project = project_with("echo made >data/large");
-    project.shell("mkdir data; echo mine >data/large; truncate -s 1025M data/large");
-    project.play(&BUILD.replace("commit", "once"), &[]).exits(0);
-    assert_eq!(
-        project.shell("head -c 5 .gatefold/trash/*/changed/data/large"),
-        "mine\n"
+fn a_slow_write_of_the_calls_own_is_no_save() {
+    let project = project_with(
+        "mkdir build; cd build; { sleep 1.2; echo made; } >log; echo more >>log
+        exec 3>>held; sleep 1.2; echo made >&3; echo more >>held; exec 3>&-; cd ..; rm -r build",
     );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn saves_of_any_age_size_and_number_go_to_the_trash() {
-    let project = project_with("mkdir dist data; echo made >dist/own; turn; rm -r dist data");
-    project.shell("echo dist >>.git/info/exclude; cd; for f in dist data; do mkdir -p $f/folder/in; echo mine >$f/moved; echo mine >$f/folder/in/file; done");
-    let saves = "for f in dist data; do mv ~/$f/* $f; echo mine >$f/large; truncate -s 17M $f/large; done
-        for f in $(seq 130); do echo mine >dist/$f; done";
-    project.play(BUILD, &[saves]).exits(0);
-    assert_eq!(
-        project.shell(
-            "grep -rl mine .gatefold/trash | wc -l; find .gatefold/trash/*/ -type f | xargs grep -L mine"
-        ),
-        "136\n"
-    );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_file_that_is_moved_in_goes_to_the_trash_whatever_its_times_and_links() {
-    let project = project_with("mkdir dist/own; echo made >dist/own/file; turn; rm -r dist");
-    project.shell(
-        "echo dist >>.git/info/exclude; mkdir dist ~/own ~/photos; echo 'old stamp!' >dist/stamp; cd
-        for f in own/file photos/one linked stamp; do echo mine ${f%/*} >$f; done; ln linked other; touch -r $OLDPWD/dist/stamp stamp; sleep 0.05",
-    );
-    let saves = "rm -r dist/own; mv ~/own ~/photos ~/linked ~/stamp dist; touch dist/photos/new";
-    project.play(BUILD, &[saves]).exits(0);
-    assert_eq!(
-        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
-        "linked own photos stamp\n"
-    );
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn the_calls_own_hard_links_stay_out_of_the_trash() {
-    let project =
-        project_with("mkdir -p out/a; echo made >out/a/file; cp -al out/a data; sleep 1.1; rm -r data out");
-    project.shell("echo out >>.git/info/exclude");
+    project.shell("echo build >>.git/info/exclude");
     project.play(BUILD, &[]).exits(0);
     assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn of_many_saves_of_one_file_the_first_and_the_latest_are_kept() {
-    let project = project_with("for turn in $(seq 7); do turn; rm dist/file; done");
-    project.shell("echo dist >>.git/info/exclude; mkdir dist; for n in $(seq 7); do mkdir ~/$n; echo mine $n >~/$n/file; sleep 0.02; done");
-    let saves = Vec::from_iter((1..=7).map(|n| format!("rm -r dist; mv ~/{n} dist")));
-    project
-        .play(BUILD, &Vec::from_iter(saves.iter().map(String::as_str)))
-        .exits(0);
-    assert_eq!(
-        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
-        "1 4 5 6 7\n"
-    );
 }

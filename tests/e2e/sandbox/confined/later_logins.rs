@@ -78,16 +78,58 @@ fn a_login_is_not_exposed_for_a_moment_however_often_it_is_made_or_renewed() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn git_keeps_up_with_the_user_while_its_settings_have_a_login() {
-    let project =
-        project_with("turn; git log -1 --format=%s | grep later && test -z \"$(git status --short)\"");
-    project.shell("git config a.token madeup0001; git gc -q");
-    project
-        .play(
-            &BUILD.replace(", commit = true", ""),
-            &["echo more >>a; git commit -qam later; git gc -q"],
-        )
-        .exits(0);
+fn git_sees_one_history_while_the_user_commits_and_packs() {
+    let commit = "git switch -qc other; echo more >>a; git commit -qam later; git gc -q";
+    let login = "git config a.token madeup0001";
+    let in_worktree = "git worktree add -q ~/linked";
+    // With a login, it is the one from the call's start.
+    for (before, last) in [(":", "later"), (login, "loose"), (in_worktree, "loose")] {
+        let mut project = project_with(&format!(
+            "turn; git log -1 --format=%s | grep {last} && git diff --cached --quiet && ! git tag new"
+        ));
+        project.shell(before);
+        if before == in_worktree {
+            project.shell(login);
+            project.root = project.notes.join("linked");
+        }
+        project.shell("git gc -q; git commit -q --allow-empty -m loose");
+        project
+            .play(&BUILD.replace(", commit = true", ""), &[commit])
+            .exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_login_in_gits_folder_is_not_exposed_for_a_moment_when_git_replaces_its_file() {
+    for (before, save) in [
+        ("git config a.token madeup0001", "git config b.c $turn"),
+        (
+            "git config credential.helper 'store --file=.git/logins'; echo madeup >.git/logins",
+            "echo madeup >.git/new; mv .git/new .git/logins",
+        ),
+    ] {
+        let project = project_with(
+            r#": >~/turns/user; while [ -e ~/turns/user ]; do for f in .git/config .git/config.lock .git/logins; do
+                while read -r line; do case $line in *madeup*) exit 1; esac; done <$f
+            done; done 2>/dev/null; git status"#,
+        );
+        project.shell(before);
+        project
+            .play(BUILD, &[&format!("for turn in $(seq 50); do {save}; done")])
+            .exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_crowded_home_is_guarded_or_refused() {
+    let project = project_with("turn; test -e ~/6000 && ! test -e ~/.netrc");
+    project.shell("cd; seq 6000 | xargs touch");
+    project.play(BUILD, &["echo madeup >~/.netrc"]).exits(0);
+    project.shell("cd; seq 6001 50000 | xargs touch");
+    let refused = project.run(&["run", &project.mode(BUILD), "g"]);
+    refused.exits(3).says("move some into a subfolder");
 }
 
 #[test]

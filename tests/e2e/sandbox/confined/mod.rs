@@ -10,6 +10,7 @@ mod network;
 mod outside_edits;
 mod processes;
 mod real_programs;
+mod saves;
 
 use std::path::{Path, PathBuf};
 

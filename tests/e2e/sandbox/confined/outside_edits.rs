@@ -32,7 +32,7 @@ pub(super) fn project_on(machine: Machine, code: &str) -> TestProject {
 }
 
 impl TestProject {
-    fn wait_for_turn(&self) {
+    pub(super) fn wait_for_turn(&self) {
         eventually("it is the user's turn", || self.notes.join("turns/user").exists());
     }
 
@@ -47,7 +47,7 @@ impl TestProject {
         running.finish()
     }
 
-    fn kill_supervisor(&self) {
+    pub(super) fn kill_supervisor(&self) {
         let holder = self.shell("cat .git/gatefold/calls/r/*/lock");
         send(holder.trim().parse().unwrap(), Signal::KILL);
     }

@@ -1,0 +1,116 @@
+//! A call's writes in folders of packages and build output. Those are many, so the log has no copy of what the call leaves there.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use gatefold::{Clock, SystemClock};
+use gatefold_core::Time;
+
+use super::log::{Record, WRITING};
+use super::log_writer::LogWriter;
+use crate::layout::OWN_FOLDER;
+use crate::walk::{has_packages, is_named_like_output, is_only_for_tools};
+
+/// Any change is later than this, so a file with this time is never taken for the call's.
+const NOT_THE_CALLS: Time = Time(0);
+
+pub(super) struct Generated {
+    root: PathBuf,
+    source_folders: Vec<OsString>,
+    /// See [`Record::Folder`].
+    folders: HashSet<PathBuf>,
+    /// See [`Record::Built`].
+    built: BTreeMap<PathBuf, Time>,
+}
+
+impl Generated {
+    pub(super) fn new(root: PathBuf, source_folders: Vec<OsString>) -> Self {
+        Self {
+            root,
+            source_folders,
+            folders: HashSet::new(),
+            built: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn is_folder(&self, folder: &Path) -> bool {
+        let is_source = || {
+            self.source_folders
+                .iter()
+                .any(|source| Path::new(source) == folder)
+        };
+        [".git", OWN_FOLDER].iter().any(|name| folder.ends_with(name))
+            || (is_named_like_output(folder) && !is_source())
+            || has_packages(&self.root.join(folder))
+    }
+
+    /// The outermost such folder that `path` is in.
+    pub(super) fn around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let around = path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| folder.file_name().is_some());
+        Vec::from_iter(around)
+            .into_iter()
+            .rfind(|folder| self.folders.contains(*folder) || self.is_folder(folder))
+    }
+
+    /// People also save files in folders such as `build`.
+    pub(super) fn may_have_saves(&self, folder: &Path) -> bool {
+        let full = self.root.join(folder);
+        !(folder.starts_with(OWN_FOLDER)
+            || folder.ends_with(".git")
+            || is_only_for_tools(&full)
+            || has_packages(&full))
+    }
+
+    pub(super) fn add_folder(&mut self, folder: &Path, log: &mut LogWriter) {
+        if self.folders.insert(folder.to_owned()) {
+            log.append(Record::Folder(folder.into()));
+        }
+    }
+
+    pub(super) fn rename_folder(&mut self, from: &Path, to: &Path, log: &mut LogWriter) {
+        let own = self
+            .built
+            .range(from.to_owned()..)
+            .map_while(|(path, time)| Some((to.join(path.strip_prefix(from).ok()?), *time)));
+        for (path, time) in Vec::from_iter(own) {
+            self.set(&path, time, log);
+        }
+        self.add_folder(from, log);
+        self.add_folder(to, log);
+    }
+
+    /// When the call was last seen writing the file.
+    pub(super) fn built_at(&self, path: &Path) -> Option<Time> {
+        self.built.get(path).copied()
+    }
+
+    /// Whether somebody else has been seen to write the file since.
+    pub(super) fn is_saved(&self, path: &Path) -> bool {
+        self.built_at(path) == Some(NOT_THE_CALLS)
+    }
+
+    pub(super) fn note_write(&mut self, path: &Path, log: &mut LogWriter) {
+        let now = SystemClock.now();
+        // A file that is appended to again and again needs few records.
+        if self
+            .built_at(path)
+            .is_none_or(|last| now >= last.after(WRITING / 2))
+        {
+            self.set(path, now, log);
+        }
+    }
+
+    pub(super) fn note_save(&mut self, path: &Path, log: &mut LogWriter) {
+        self.set(path, NOT_THE_CALLS, log);
+    }
+
+    fn set(&mut self, path: &Path, time: Time, log: &mut LogWriter) {
+        if self.built.insert(path.to_owned(), time) != Some(time) {
+            log.append(Record::Built(path.into(), time));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The call writes over a file of which no snapshot and no earlier copy has the content.
+
+use super::outside_edits::{BUILD, project_with};
+use super::*;
+
+const WRITE: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write' }"#;
+const MINE_IN_TRASH: &str = "grep -rah mine .gatefold/trash | cut -c6- | sort | xargs";
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_past_the_copy_limit_goes_to_the_trash_when_a_release_writes_over_it() {
+    let project = project_with("echo made >data/large");
+    project.shell("mkdir data; echo mine >data/large; truncate -s 1025M data/large");
+    project.play(&BUILD.replace("commit", "once"), &[]).exits(0);
+    assert_eq!(
+        project.shell("head -c 5 .gatefold/trash/*/changed/data/large"),
+        "mine\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn saves_of_any_age_size_and_number_go_to_the_trash() {
+    let project = project_with("mkdir dist data; echo made >dist/own; turn; rm -r dist data");
+    project.shell("echo dist >>.git/info/exclude; cd; for f in dist data; do mkdir -p $f/folder/in; echo mine >$f/moved; echo mine >$f/folder/in/file; done");
+    let saves = "for f in dist data; do mv ~/$f/* $f; echo mine >$f/large; truncate -s 17M $f/large; done
+        for f in $(seq 130); do echo mine >dist/$f; done";
+    project.play(BUILD, &[saves]).exits(0);
+    assert_eq!(
+        project.shell(
+            "grep -rl mine .gatefold/trash | wc -l; find .gatefold/trash/*/ -type f | xargs grep -L mine"
+        ),
+        "136\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_that_is_moved_in_goes_to_the_trash_whatever_its_times_and_links() {
+    let project = project_with("mkdir dist/own; echo made >dist/own/file; turn; rm -r dist");
+    project.shell(
+        "echo dist >>.git/info/exclude; mkdir dist ~/own ~/photos; echo 'old stamp!' >dist/stamp; cd
+        for f in own/file photos/one linked stamp; do echo mine ${f%/*} >$f; done; ln linked other; touch -r $OLDPWD/dist/stamp stamp; sleep 0.05",
+    );
+    let saves = "rm -r dist/own; mv ~/own ~/photos ~/linked ~/stamp dist; touch dist/photos/new";
+    project.play(BUILD, &[saves]).exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "linked own photos stamp\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_calls_own_hard_links_stay_out_of_the_trash() {
+    let project =
+        project_with("mkdir -p out/a; echo made >out/a/file; cp -al out/a data; sleep 1.1; rm -r data out");
+    project.shell("echo out >>.git/info/exclude");
+    project.play(BUILD, &[]).exits(0);
+    assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_release_cannot_destroy_a_file_of_which_there_is_not_even_a_link() {
+    for has_tracer in [true, false] {
+        let project = project_with("echo made >data/z/last");
+        project.shell("mkdir -p data/z; cd data; seq 40000 | xargs touch; echo mine >z/last");
+        if !has_tracer {
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+        }
+        project.play(&BUILD.replace("commit", "once"), &[]);
+        let place = if has_tracer {
+            ".gatefold/trash/*/changed"
+        } else {
+            "."
+        };
+        assert_eq!(project.shell(&format!("cat {place}/data/z/last")), "mine\n");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn each_of_many_saves_of_one_file_is_kept() {
+    for (folder, save) in [
+        ("dist", "rm -r dist; mv ~/NUMBER dist"),
+        ("dist", "cp ~/NUMBER/file dist"),
+        ("data", "cp ~/NUMBER/file data"),
+    ] {
+        let project = project_with(&format!(
+            "for turn in $(seq 7); do turn; echo made >{folder}/file; done"
+        ));
+        project.shell("echo dist >>.git/info/exclude; mkdir dist data; for n in $(seq 7); do mkdir ~/$n; echo mine $n >~/$n/file; sleep 0.02; done");
+        let saves = Vec::from_iter((1..=7).map(|n| save.replace("NUMBER", &n.to_string())));
+        project
+            .play(BUILD, &Vec::from_iter(saves.iter().map(String::as_str)))
+            .exits(0);
+        assert_eq!(project.shell(MINE_IN_TRASH), "1 2 3 4 5 6 7\n", "{save}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_write_fails_if_the_disk_has_no_room_for_the_save() {
+    let project = project_with(
+        "echo made >dist/built; turn; for f in data/new dist/new dist/built; do
+            echo made >$f && exit 1; rm $f && exit 1; : >dist/other; mv dist/other $f && exit 1
+        done; rm -r dist/other",
+    );
+    project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+    let files = "data/new dist/new dist/built";
+    let saves = format!("for f in {files}; do echo mine >$f; truncate -s 8T $f; done");
+    project.play(WRITE, &[&saves]).exits(0);
+    assert_eq!(project.shell(&format!("head -qc 5 {files}")), "mine\n".repeat(3));
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn saves_are_kept_although_the_log_of_writes_is_incomplete() {
+    let project = project_with("turn; echo made | tee a >.env; turn; echo made | tee b >.env");
+    let second =
+        "for log in .git/gatefold/calls/r/*/writes/log; do : >$log; done; echo mine 3 >b; echo mine 4 >.env";
+    project
+        .play(WRITE, &["echo mine 1 >a; echo mine 2 >.env", second])
+        .exits(0);
+    assert_eq!(project.shell(MINE_IN_TRASH), "1 2 3 4\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn saves_are_kept_however_the_call_ends() {
+    for (kills_supervisor, command) in [(true, "resume r"), (true, "cancel r"), (false, "cancel r")] {
+        let project = project_with("test -e .env && exit; turn; echo made >.env; turn");
+        let running = project.start_mode(WRITE);
+        project.take_turn("echo mine 1 >.env");
+        project.wait_for_turn();
+        running.kill();
+        if kills_supervisor {
+            project.kill_supervisor();
+        }
+        project.gatefold(command).exits(0);
+        assert_eq!(project.shell(MINE_IN_TRASH), "1\n", "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_of_a_tracked_file_is_kept_if_it_is_large_or_came_with_its_folder() {
+    let project = project_with("turn; echo made | tee a dir/c >dir/same");
+    project.shell(
+        "echo same >dir/same; git add dir; git commit -qm same; cp -r dir ~; echo mine >~/dir/c; sleep 0.05",
+    );
+    project
+        .play(WRITE, &["echo mine >a; truncate -s 17M a; rm -r dir; mv ~/dir ."])
+        .exits(0)
+        .says("dir/c");
+    project.gatefold("apply r --with-conflicts");
+    assert_eq!(
+        project.shell("grep -ac mine a; grep -c mine dir/c; cat dir/same"),
+        "1\n1\nmade\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_is_kept_with_what_a_clean_filter_drops() {
+    let project = project_with("turn; echo made >a");
+    project.shell("echo 'a filter=strip' >.git/info/attributes; git config filter.strip.clean 'sed /mine/d'");
+    project.play(WRITE, &["echo mine output >>a"]).exits(0);
+    assert_eq!(project.shell(MINE_IN_TRASH), "output\n");
+}
