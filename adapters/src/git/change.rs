@@ -222,54 +222,65 @@ impl Snapshots {
             .unwrap_or(runs.cloned()))
     }
 
-    /// Call after a call in the user's checkout. `kept` has the ignored files as they were before it.
-    pub(crate) fn guard_users_work(
+    /// Saves the user's edits of the run's own lines, if a call that changed `before` to `after` has overwritten them. No merge can
+    /// put those back. The last `during` of the baseline's outside edits were made during the call. `to` gives a folder for each
+    /// number up to that.
+    pub(crate) fn write_overwritten_edits(
         &self,
-        baseline: &Baseline,
+        (baseline, during): (&Baseline, usize),
         [before, after]: [&str; 2],
-        kept: &Path,
-        trash: &dyn Fn() -> Result<PathBuf>,
-    ) -> Result<()> {
-        let changes = self.changes(before, after, &[])?;
-        self.write_overwritten_edits(baseline, (&changes, after), trash)?;
-        self.note_copies(baseline, (before, changes), kept)
-    }
-
-    /// Saves the user's edits of the run's own lines, if a call's `changes` have overwritten them. No merge can put those back.
-    pub(super) fn write_overwritten_edits(
-        &self,
-        baseline: &Baseline,
-        (changes, after): (&BTreeMap<PathBuf, Difference>, &str),
-        to: &dyn Fn() -> Result<PathBuf>,
+        to: &dyn Fn(usize) -> Result<PathBuf>,
     ) -> Result<()> {
         if baseline.outside_edits.is_empty() {
             return Ok(());
         }
-        let mixed = self.without_run(baseline)?.mixed;
-        let file = |id: &Option<String>| id.clone().map(|id| Entry::file(id, false));
-        let mut lost = Vec::new();
-        for (path, change) in changes {
-            let Some(MixedFile {
-                runs,
-                users: users @ Some(_),
-            }) = mixed.get(&*path.to_string_lossy())
-            else {
-                continue;
-            };
-            let [runs, theirs, new] =
-                [file(runs), file(users), change.new.clone()].map(|entry| self.content(entry.as_ref()));
-            if !builds_on(&runs?, &theirs?, &new?) {
-                lost.push((path.clone(), file(users)));
+        let (earlier, recent) = baseline
+            .outside_edits
+            .split_at(baseline.outside_edits.len() - during);
+        let save = |number, edits: BTreeMap<PathBuf, Difference>, later: BTreeMap<PathBuf, Difference>| {
+            let mut lost = Vec::new();
+            for (path, Difference { old, new: users }) in edits {
+                if let Some(change) = later
+                    .get(&path)
+                    .filter(|_| users.as_ref().is_some_and(Entry::is_file))
+                {
+                    let [runs, theirs, new] =
+                        [&old, &users, &change.new].map(|entry| self.content(entry.as_ref()));
+                    lost.extend((!builds_on(&runs?, &theirs?, &new?)).then_some((path, users)));
+                }
+            }
+            if lost.is_empty() {
+                return Ok(());
+            }
+            let paths = Vec::from_iter(lost.iter().map(|(path, _)| path));
+            self.check_out(&self.edit(after, &lost)?, &paths, &to(number)?)
+        };
+        let (mixed, mut by_call) = (
+            self.without_run(baseline)?.mixed,
+            self.changes(before, after, &[])?,
+        );
+        for (number, (from, saved)) in (1..).zip(recent) {
+            let mut edits = self.changes(from, saved, &[])?;
+            edits.retain(|path, _| mixed.contains_key(&*path.to_string_lossy()));
+            // There the user has replaced their earlier edit themselves.
+            by_call.retain(|path, change| edits.get(path).is_none_or(|edit| edit.old != change.old));
+            if !edits.is_empty() {
+                save(number, edits, self.changes(saved, after, &[])?)?;
             }
         }
-        if lost.is_empty() {
-            return Ok(());
-        }
-        self.check_out(
-            &self.edit(after, &lost)?,
-            &Vec::from_iter(lost.iter().map(|(path, _)| path)),
-            &to()?,
-        )
+        let earlier = Baseline {
+            outside_edits: earlier.to_vec().into(),
+            ..baseline.clone()
+        };
+        let edits = self
+            .without_run(&earlier)?
+            .mixed
+            .into_iter()
+            .map(|(path, MixedFile { runs, users })| {
+                let [old, new] = [runs, users].map(|id| id.map(|id| Entry::file(id, false)));
+                (path.into(), Difference { old, new })
+            });
+        save(0, edits.collect(), by_call)
     }
 
     /// Saves the files that have been added or changed since the snapshot `tree`.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
 
-use super::entry::Difference;
 use super::private_files::name_of;
 use super::{Repository, Snapshots};
 use crate::error::Result;
@@ -40,14 +39,15 @@ impl Snapshots {
         self.add_copies(moved.collect())
     }
 
-    /// Looks among the `changes` of a call that began on the tree `before`. `kept` has the ignored files as they were then.
-    pub(super) fn note_copies(
+    /// Looks among the files that a call has added to the tree `before`. `ignored` gives each version of the user's ignored files,
+    /// with the file's name.
+    pub(crate) fn note_copies(
         &self,
         baseline: &Baseline,
-        (before, changes): (&str, BTreeMap<PathBuf, Difference>),
-        kept: &Path,
+        [before, after]: [&str; 2],
+        ignored: &dyn Fn() -> Result<Vec<(PathBuf, PathBuf)>>,
     ) -> Result<()> {
-        let mut added = changes;
+        let mut added = self.changes(before, after, &[])?;
         added.retain(|_, change| change.old.is_none());
         if added.is_empty() || self.repository.is_none() {
             return Ok(());
@@ -58,19 +58,18 @@ impl Snapshots {
                 .iter()
                 .filter_map(|(path, change)| Some((&change.new.as_ref()?.id, path))),
         );
-        let private = self.private_files();
-        let size = |file: PathBuf| Some(file.symlink_metadata().ok()?.len());
-        let by_size = BTreeSet::from_iter(
-            private
-                .iter()
-                .filter_map(|name| Some((size(kept.join(name))?, name.as_str()))),
-        );
+        let (private, ignored) = (self.private_files(), ignored()?);
+        let size = |file: &Path| Some(file.symlink_metadata().ok()?.len());
+        let mut by_size = BTreeMap::<_, Vec<_>>::new();
+        for (name, file) in &ignored {
+            by_size.entry(size(file)).or_default().push((name, file));
+        }
         let ignored_twin = |path: &Path| {
-            let (file, length) = (self.root.join(path), size(self.root.join(path))?);
-            let mut alike = by_size.range((length, "")..(length + 1, ""));
+            let own = self.root.join(path);
+            let mut alike = by_size.get(&size(&own))?.iter();
             alike
-                .find(|(_, name)| is_same_file(&kept.join(name), &file))
-                .map(|(_, name)| (*name).to_owned())
+                .find(|(_, file)| is_same_file(file, &own))
+                .map(|(name, _)| name_of(name))
         };
         let twins = Vec::from_iter(added.iter().filter_map(|(path, change)| {
             let entry = change

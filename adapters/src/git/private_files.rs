@@ -26,6 +26,19 @@ impl Snapshots {
         ignored: impl Iterator<Item = &'p PathBuf>,
         began: SystemTime,
     ) -> Result<()> {
+        let private = self.private_files_with(ignored, began);
+        if private == self.private_files() {
+            return Ok(());
+        }
+        self.set_paths(PRIVATE, private)
+    }
+
+    /// Adds those of the `ignored` files that no call has written.
+    pub(crate) fn private_files_with<'p>(
+        &self,
+        ignored: impl Iterator<Item = &'p PathBuf>,
+        began: SystemTime,
+    ) -> BTreeSet<String> {
         let (mut private, written) = (self.private_files(), self.written_files());
         let is_users = |file: &&PathBuf| match &written {
             Some(written) => !file.ancestors().any(|path| written.contains(&name_of(path))),
@@ -36,12 +49,8 @@ impl Snapshots {
                     .is_ok_and(|made| made < began)
             }
         };
-        let count = private.len();
         private.extend(ignored.filter(is_users).map(|file| name_of(file)));
-        if private.len() == count {
-            return Ok(());
-        }
-        self.set_paths(PRIVATE, private)
+        private
     }
 
     /// Call after a call that began on `tree`.

@@ -174,13 +174,8 @@ impl ProcessExecutor {
         let mut report = self.swap_back(call, spool, report).await?;
         if let (Tree::Git(before), None) = (&call.tree, &call.worktree) {
             self.workspace.note_outside_edits(spool, before, &mut report)?;
-            let after = report
-                .tree
-                .as_ref()
-                .filter(|after| *after != before && self.workspace.is_shared());
-            if let Some((mut baseline, after)) = call.baseline.clone().zip(after) {
-                Arc::make_mut(&mut baseline.outside_edits).extend(report.outside.trees.iter().cloned());
-                match self.workspace.guard_users_work(&baseline, [before, after]) {
+            if let Some(baseline) = call.baseline.as_ref().filter(|_| self.workspace.is_shared()) {
+                match self.workspace.guard_users_work(spool, baseline, before, &report) {
                     // The run began on another machine.
                     Err(AdapterError::UnknownTree(_)) => {}
                     guarded => guarded?,

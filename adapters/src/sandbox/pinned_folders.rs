@@ -18,8 +18,8 @@ use crate::walk::entries_below;
 
 /// Linux allows a namespace 100,000 mounts.
 const MOST_ENTRIES: usize = 50_000;
-/// Git moves refs between these folders and `packed-refs`. A mix of old and new ones would give it a wrong history.
-const REFS: [&str; 2] = ["refs", "reftable"];
+/// These must be as old as `packed-refs` and the index, or git would see a wrong history.
+const REFS: [&str; 3] = ["refs", "reftable", "logs"];
 
 pub(super) fn of(policy: &Policy) -> BTreeSet<&Path> {
     policy
@@ -41,7 +41,7 @@ pub(super) fn pin(folder: &Path, policy: &Policy) -> io::Result<bool> {
         Err(_) => return Ok(false),
     };
     // As git does, read these before `packed-refs`.
-    let refs = read_refs(folder)?;
+    let refs = read_refs(folder, policy)?;
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -87,12 +87,13 @@ fn may_get_login(folder: &Path, policy: &Policy) -> bool {
 }
 
 /// The folders and files with a repository's refs, the shallowest first. A folder has no content.
-fn read_refs(folder: &Path) -> io::Result<Vec<(PathBuf, Option<Vec<u8>>)>> {
+fn read_refs(folder: &Path, policy: &Policy) -> io::Result<Vec<(PathBuf, Option<Vec<u8>>)>> {
     let mut refs = Vec::new();
-    for top in REFS
-        .into_iter()
-        .filter(|top| folder.join(top).is_dir() && folder.join("HEAD").exists())
-    {
+    for top in REFS.into_iter().filter(|top| {
+        folder.join(top).is_dir()
+            && !policy.rules.contains_key(&folder.join(top))
+            && folder.join("HEAD").exists()
+    }) {
         refs.push((top.into(), None));
         for (path, is_folder) in entries_below(folder, top.into(), |_| true) {
             match (!is_folder).then(|| fs::read(folder.join(&path))).transpose() {

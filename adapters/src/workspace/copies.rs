@@ -14,7 +14,7 @@ pub(super) const MOST_FILES: usize = 20_000;
 pub(super) const MOST_READ_ONLY: usize = 1000;
 
 /// A file or folder, and the files to copy of it.
-type Group = (PathBuf, Vec<PathBuf>);
+pub(super) type Group = (PathBuf, Vec<PathBuf>);
 
 pub(super) struct Copies<'r> {
     root: &'r Path,

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::SystemTime;
 
-use gatefold_core::{Baseline, Time};
+use gatefold_core::Time;
 
 use super::RunWorkspace;
-use super::copies::{Copies, MOST_FILES, MOST_READ_ONLY, files_in, move_alone};
+use super::copies::{Copies, Group, MOST_FILES, MOST_READ_ONLY, files_in, move_alone};
 use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
@@ -30,7 +30,7 @@ pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
 const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";
-const CHANGED: &str = "changed";
+pub(super) const CHANGED: &str = "changed";
 const MOST_COPIED_BYTES: u64 = 1 << 30;
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
@@ -84,11 +84,7 @@ impl RunWorkspace {
         sandbox: Option<&Sandbox>,
     ) -> Result<Vec<PathBuf>> {
         let root = self.checkout.root();
-        let mut groups =
-            self.snapshots()?
-                .groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
-        let mut output =
-            Vec::from_iter(groups.extract_if(.., |(top, _)| is_build_output(top) && root.join(top).is_dir()));
+        let (mut groups, mut output) = self.ignored_groups(tree)?;
         self.snapshots()?
             .note_ignored_files(groups.iter().flat_map(|(_, files)| files), began)?;
         groups.extend(
@@ -112,6 +108,15 @@ impl RunWorkspace {
             Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add_output(&output, links_suffice),
         );
         Ok(uncopied)
+    }
+
+    /// The ignored files beside `tree` by their outermost folder: the user's own, and build output.
+    pub(super) fn ignored_groups(&self, tree: &str) -> Result<(Vec<Group>, Vec<Group>)> {
+        let groups = self
+            .snapshots()?
+            .groups_outside(&*self.paths_of(tree)?, &self.folders, MOST_FILES + 1);
+        let is_output = |top: &Path| is_build_output(top) && self.checkout.root().join(top).is_dir();
+        Ok(groups.into_iter().partition(|(top, _)| !is_output(top)))
     }
 
     /// The files of which a clean filter may have dropped a part.
@@ -268,15 +273,6 @@ impl RunWorkspace {
             .flat_map(|folder| [CHANGED, DELETED].map(|fate| folder.join(fate).join(path)));
         let dated = versions.filter_map(|file| Some((file.symlink_metadata().ok()?.modified().ok()?, file)));
         dated.min().map(|(_, file)| file)
-    }
-
-    /// Call after a call that has changed the tree `before` to `after`, in the user's checkout.
-    pub(crate) fn guard_users_work(&self, baseline: &Baseline, [before, after]: [&str; 2]) -> Result<()> {
-        let (snapshots, kept) = (self.snapshots()?, self.snapshots.join(IGNORED).join(KEPT));
-        let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
-        snapshots.guard_users_work(baseline, [before, after], &kept, &|| {
-            Ok(trash.open()?.join(CHANGED))
-        })
     }
 
     /// It leaves out the files that have been put back.

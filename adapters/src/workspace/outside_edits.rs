@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use gatefold::Report;
-use gatefold_core::Time;
+use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
-use super::ignored::{IGNORED, KEPT, OUTPUT};
+use super::copies::files_in;
+use super::ignored::{CHANGED, IGNORED, KEPT, OUTPUT};
+use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
 use crate::walk::is_named_like_output;
@@ -80,5 +82,46 @@ impl RunWorkspace {
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;
         Ok(())
+    }
+
+    /// Call after [`note_outside_edits`](Self::note_outside_edits), with the baseline from before the call.
+    pub(crate) fn guard_users_work(
+        &self,
+        spool: &Spool,
+        baseline: &Baseline,
+        before: &str,
+        report: &Report,
+    ) -> Result<()> {
+        let edits = &report.outside.trees;
+        let Some(after) = report
+            .tree
+            .as_deref()
+            .filter(|after| *after != before || !edits.is_empty())
+        else {
+            return Ok(());
+        };
+        let (snapshots, mut baseline) = (self.snapshots()?, baseline.clone());
+        Arc::make_mut(&mut baseline.outside_edits).extend(edits.iter().cloned());
+        let trash =
+            Vec::from_iter((0..=edits.len()).map(|_| TrashFolder::new(&self.checkout, &self.run, IGNORED)));
+        snapshots.write_overwritten_edits((&baseline, edits.len()), [before, after], &|number| {
+            Ok(trash[number].open()?.join(CHANGED))
+        })?;
+        snapshots.note_copies(&baseline, [before, after], &|| {
+            let (groups, _) = self.ignored_groups(after)?;
+            let ignored = groups.iter().flat_map(|(_, files)| files);
+            let mut versions = WriteLog::of(spool).saves();
+            for name in snapshots.private_files_with(ignored, baseline.since.into()) {
+                let places = [&self.snapshots.join(IGNORED).join(KEPT), self.checkout.root()];
+                versions.extend(places.map(|folder| (PathBuf::from(&name), folder.join(&name))));
+            }
+            let output = self.snapshots.join(IGNORED).join(OUTPUT);
+            versions.extend(
+                files_in(&output)
+                    .into_iter()
+                    .map(|name| (name.clone(), output.join(name))),
+            );
+            Ok(versions)
+        })
     }
 }

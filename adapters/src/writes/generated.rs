@@ -9,11 +9,9 @@ use gatefold_core::Time;
 
 use super::log::{Record, WRITING};
 use super::log_writer::LogWriter;
+use super::watches::renamed;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{has_packages, is_named_like_output, is_only_for_tools};
-
-/// Any change is later than this, so a file with this time is never taken for the call's.
-const NOT_THE_CALLS: Time = Time(0);
 
 pub(super) struct Generated {
     root: PathBuf,
@@ -56,11 +54,11 @@ impl Generated {
             .rfind(|folder| self.folders.contains(*folder) || self.is_folder(folder))
     }
 
-    /// People also save files in folders such as `build`.
+    /// People also save files in folders such as `build`, and commit in repositories inside the project.
     pub(super) fn may_have_saves(&self, folder: &Path) -> bool {
         let full = self.root.join(folder);
         !(folder.starts_with(OWN_FOLDER)
-            || folder.ends_with(".git")
+            || folder == Path::new(".git")
             || is_only_for_tools(&full)
             || has_packages(&full))
     }
@@ -72,11 +70,7 @@ impl Generated {
     }
 
     pub(super) fn rename_folder(&mut self, from: &Path, to: &Path, log: &mut LogWriter) {
-        let own = self
-            .built
-            .range(from.to_owned()..)
-            .map_while(|(path, time)| Some((to.join(path.strip_prefix(from).ok()?), *time)));
-        for (path, time) in Vec::from_iter(own) {
+        for (path, time) in renamed(&self.built, from, to) {
             self.set(&path, time, log);
         }
         self.add_folder(from, log);
@@ -86,11 +80,6 @@ impl Generated {
     /// When the call was last seen writing the file.
     pub(super) fn built_at(&self, path: &Path) -> Option<Time> {
         self.built.get(path).copied()
-    }
-
-    /// Whether somebody else has been seen to write the file since.
-    pub(super) fn is_saved(&self, path: &Path) -> bool {
-        self.built_at(path) == Some(NOT_THE_CALLS)
     }
 
     pub(super) fn note_write(&mut self, path: &Path, log: &mut LogWriter) {
@@ -104,8 +93,11 @@ impl Generated {
         }
     }
 
-    pub(super) fn note_save(&mut self, path: &Path, log: &mut LogWriter) {
-        self.set(path, NOT_THE_CALLS, log);
+    /// Any change is later than this time, so the file is not taken for the call's.
+    pub(super) fn disown(&mut self, path: &Path, log: &mut LogWriter) {
+        if self.built.contains_key(path) {
+            self.set(path, Time(0), log);
+        }
     }
 
     fn set(&mut self, path: &Path, time: Time, log: &mut LogWriter) {

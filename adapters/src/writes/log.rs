@@ -19,18 +19,18 @@ const SAVES: &str = "saves";
 /// Has a hard link to the log of each call that overlaps this one. A link outlasts that call's spool.
 const CONCURRENT: &str = "concurrent";
 
-/// A change of build output within this time of the call's write is the call's too, unless somebody else was seen to make it.
+/// Where the end of a write cannot be seen, a change within this time is taken for part of it.
 pub(super) const WRITING: Duration = Duration::from_secs(1);
 
 /// One line of the log. Paths are relative to the checkout, and a copy is known by its number.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Record {
     /// The first line. A log without it is incomplete.
     Begun,
     /// The call is about to change the file.
     Writing(OsString),
-    /// The call has left the file like this. Without a copy, there is no file. The hash is for concurrent calls.
-    Left(OsString, Option<u64>, Option<Hash>),
+    /// The call has left the file like this. Without a copy, there is no file. The hash and the time are for concurrent calls.
+    Left(OsString, Option<u64>, Option<Hash>, Time),
     /// The call was about to change the file, and found it like this.
     Found(OsString, Option<u64>),
     /// The call is about to give a file a new name.
@@ -39,7 +39,7 @@ pub(super) enum Record {
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
-    /// The call is changing a file of build output at this time.
+    /// The call is changing a file of build output at this time. The time 0 says that somebody else has done so last.
     Built(OsString, Time),
     /// The call is about to change a file that has several names.
     Inode(u64),
@@ -152,7 +152,7 @@ impl WriteLog {
     /// Starts the log, and links it with those of the run's other calls.
     pub(crate) fn create(spool: &Spool) -> io::Result<()> {
         let own = Self::of(spool);
-        fs::create_dir_all(own.0.join(CONCURRENT))?;
+        fs::create_dir_all(own.concurrent())?;
         let draft = own.0.join("draft");
         append(&mut File::create(&draft)?, &Record::Begun)?;
         fs::rename(draft, own.0.join(LOG))?;
@@ -164,7 +164,7 @@ impl WriteLog {
                 // It fails if the other call has no log, has ended, or has made this link itself.
                 _ = fs::hard_link(
                     Self::of(from).0.join(LOG),
-                    Self::of(to).0.join(CONCURRENT).join(from.name()),
+                    Self::of(to).concurrent().join(from.name()),
                 );
             }
         }
@@ -179,6 +179,10 @@ impl WriteLog {
     /// Says that some of the call's writes are unknown. It works on a full disk.
     pub(crate) fn give_up(&self) {
         _ = File::options().write(true).truncate(true).open(self.0.join(LOG));
+    }
+
+    pub(super) fn concurrent(&self) -> PathBuf {
+        self.0.join(CONCURRENT)
     }
 
     pub(super) fn copy(&self, number: u64) -> PathBuf {
@@ -220,7 +224,7 @@ impl WriteLog {
             match record {
                 Record::Begun => {}
                 Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
-                Record::Left(path, copy, _) => {
+                Record::Left(path, copy, ..) => {
                     latest.insert(path.clone(), version(copy));
                     writes.histories.entry(path.into()).or_default().left = Some(version(copy));
                 }
@@ -250,11 +254,13 @@ impl WriteLog {
             }
         }
         let mut concurrent = BTreeMap::<PathBuf, Concurrent>::new();
-        for other in fs::read_dir(self.0.join(CONCURRENT)).ok()?.flatten() {
+        for other in fs::read_dir(self.concurrent()).ok()?.flatten() {
             for record in records(&other.path())? {
                 match record {
                     Record::Writing(path) => concurrent.entry(path.into()).or_default().writes += 1,
-                    Record::Left(path, _, hash) => concurrent.entry(path.into()).or_default().left.push(hash),
+                    Record::Left(path, _, hash, _) => {
+                        concurrent.entry(path.into()).or_default().left.push(hash)
+                    }
                     Record::Folder(path) => _ = writes.folders.insert(path.into()),
                     Record::Inode(inode) => _ = writes.inodes.insert(inode),
                     _ => {}

@@ -4,6 +4,8 @@
 //! noted its path in the call's [`WriteLog`]. Any change that the log does not explain is an outside edit.
 
 #[cfg(target_os = "linux")]
+mod concurrent;
+#[cfg(target_os = "linux")]
 mod copy_on_write;
 #[cfg(target_os = "linux")]
 mod generated;
@@ -18,6 +20,8 @@ mod saves;
 mod system_calls;
 #[cfg(target_os = "linux")]
 mod tracer;
+#[cfg(target_os = "linux")]
+mod watches;
 
 pub(crate) use log::{History, Version, WriteLog, Writes};
 #[cfg(target_os = "linux")]

@@ -3,28 +3,25 @@
 //! A stopped system call says that a write will begin, and inotify says that one has ended. An end that no beginning explains is
 //! somebody else's.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gatefold::{Clock, SystemClock};
 use gatefold_core::Time;
-use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
-use rustix::io::Errno;
+use rustix::fs::inotify::ReadFlags;
 
 use super::WriteLog;
+use super::concurrent::ConcurrentCalls;
 use super::generated::Generated;
 use super::log::{Record, hash_of, is_modified_after};
 use super::log_writer::LogWriter;
 use super::saves::Saves;
 use super::system_calls::{Intent, link_to};
+use super::watches::{ENDS_OF_EDITS, Watches, renamed};
 use crate::process::ProcessTree;
 use crate::spool::Tracing;
 use crate::walk::{changed_at, entries_below, is_same_to_git};
@@ -39,14 +36,6 @@ const CLOCK_TICK_MILLIS: u64 = 10;
 const SMALL_BYTES: u64 = 64 << 10;
 /// Of a larger file, only what somebody else has saved is copied.
 const MOST_BYTES: u64 = 16 << 20;
-const ENDS_OF_EDITS: ReadFlags = ReadFlags::CLOSE_WRITE
-    .union(ReadFlags::DELETE)
-    .union(ReadFlags::MOVED_FROM)
-    .union(ReadFlags::MOVED_TO);
-const WATCHED: WatchFlags = WatchFlags::from_bits_retain(ENDS_OF_EDITS.bits())
-    .union(WatchFlags::CREATE)
-    .union(WatchFlags::ATTRIB)
-    .union(WatchFlags::EXCL_UNLINK);
 
 pub(super) struct Recorder {
     /// Keeps `root` valid.
@@ -56,10 +45,12 @@ pub(super) struct Recorder {
     /// See [`Tracing::since`].
     since: Option<Time>,
     pub(super) writer: LogWriter,
-    events: Option<Arc<OwnedFd>>,
-    watched: HashMap<i32, PathBuf>,
+    watches: Watches,
     generated: Generated,
     saves: Saves,
+    concurrent: ConcurrentCalls,
+    /// The files that somebody else was seen to write, where no copy of the call's version would show that.
+    touched: BTreeMap<PathBuf, ()>,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
@@ -93,7 +84,7 @@ impl Recorder {
         mark: &Path,
         tracing: &Tracing,
         log: WriteLog,
-        events: Option<Arc<OwnedFd>>,
+        watches: Watches,
     ) -> io::Result<Self> {
         let root = link_to(&checkout).join("");
         Ok(Self {
@@ -103,9 +94,10 @@ impl Recorder {
             _checkout: checkout,
             mark: mark.to_owned(),
             since: tracing.since,
+            concurrent: ConcurrentCalls::new(log.concurrent()),
+            touched: BTreeMap::new(),
             writer: LogWriter::new(log)?,
-            events,
-            watched: HashMap::new(),
+            watches,
             changing: HashMap::new(),
             left: HashMap::new(),
             checked: Instant::now(),
@@ -123,6 +115,11 @@ impl Recorder {
         };
         match intent {
             Intent::Change(path, done) => self.begin(&path, write(done)),
+            // The file can then be written under its new name.
+            Intent::Link { from, to } => {
+                self.begin(&from, write(ReadFlags::empty()))?;
+                self.begin(&to, write(ReadFlags::CREATE))
+            }
             Intent::Rename { from, to, swaps } => {
                 for (from, to) in [(&from, &to), (&to, &from)]
                     .into_iter()
@@ -148,6 +145,8 @@ impl Recorder {
         let mut moved = vec![PathBuf::new()];
         if is_folder && (self.generated.around(from).is_some() || self.generated.is_folder(from)) {
             self.generated.rename_folder(from, to, &mut self.writer);
+            self.touched.extend(renamed(&self.touched, from, to));
+            self.watches.rename(from, to);
             return Ok(());
         } else if is_folder {
             moved
@@ -201,48 +200,36 @@ impl Recorder {
                 return Ok(());
             }
         }
-        let folder = path.parent().unwrap_or(path);
-        if let Some(Ok(watch)) = self
-            .events
-            .as_ref()
-            .map(|events| inotify::add_watch(events, self.root.join(folder), WATCHED))
-        {
-            self.watched.insert(watch, folder.to_owned());
+        self.watches.add(&self.root, path.parent().unwrap_or(path));
+        let is_touched = self.touched.contains_key(path) && !self.concurrent.share(path);
+        if self.changing.contains_key(path) {
+            self.keep(path, is_touched, false)?;
+        } else if generated.is_some() {
+            let is_saved = self.saves.include(path, self.generated.built_at(path));
+            self.keep(path, is_saved || is_touched, false)?;
+            self.generated.note_write(path, &mut self.writer);
+        } else {
+            self.take_over(path, is_touched)?;
+            self.writer.append(Record::Writing(path.into()));
         }
-        if !self.changing.contains_key(path) || self.generated.is_saved(path) {
-            match generated {
-                Some(_) => self.take_over_output(path)?,
-                None => self.take_over(path)?,
-            }
-        }
+        self.touched.remove(path);
         self.changing.entry(path.to_owned()).or_default().push(write);
         Ok(())
     }
 
-    fn take_over_output(&mut self, path: &Path) -> io::Result<()> {
-        if self.saves.include(path, self.generated.built_at(path)) {
-            self.writer.keep_save(path, &self.root.join(path))?;
-        }
-        self.generated.note_write(path, &mut self.writer);
-        Ok(())
-    }
-
     /// Copies the file if somebody else may have changed it, since the call is about to write over that.
-    fn take_over(&mut self, path: &Path) -> io::Result<()> {
+    fn take_over(&mut self, path: &Path, is_touched: bool) -> io::Result<()> {
         let file = self.root.join(path);
         let Some(left) = self.left.get(path) else {
             return self.take_over_first(path, &file);
         };
         let own = left.copy.flatten().map(|number| self.writer.log.copy(number));
-        if left.stamp == stamp_of(&file) || own.as_ref().is_some_and(|own| is_same_to_git(own, &file)) {
-            _ = own.map(fs::remove_file);
-        } else {
-            // An edit is the difference from the call's version, so it needs a copy of that.
-            let is_edit = left.copy.is_some();
-            self.keep(path, self.saves.is_only_version(path), is_edit)?;
-        }
+        let is_edited =
+            left.stamp != stamp_of(&file) && !own.as_ref().is_some_and(|own| is_same_to_git(own, &file));
+        // An edit is the difference from the call's version, so it needs a copy of that.
+        self.keep(path, is_edited || is_touched, is_edited && left.copy.is_some())?;
+        _ = own.filter(|_| !is_edited).map(fs::remove_file);
         self.left.remove(path);
-        self.writer.append(Record::Writing(path.into()));
         Ok(())
     }
 
@@ -250,9 +237,9 @@ impl Recorder {
         let changed = changed_at(file);
         let is_recent = changed.is_none_or(|Time(time)| Some(Time(time + CLOCK_TICK_MILLIS)) >= self.since);
         let is_saved = self.saves.include(path, None);
-        let is_edit =
-            is_saved || (is_recent && (!is_over(file, MOST_BYTES) || self.saves.is_only_version(path)));
-        self.keep(path, is_saved, is_edit)?;
+        let may_be_edited = (is_recent && !is_over(file, MOST_BYTES))
+            || ((is_recent || is_saved) && self.saves.is_only_version(path));
+        self.keep(path, is_saved, may_be_edited)?;
         // The call can change a folder, or a file's links, without a write that is stopped.
         let is_written = |since: Time| changed > Some(since) && is_modified_after(file, Time(since.0 + 1));
         if self.since.is_some_and(is_written) {
@@ -261,13 +248,13 @@ impl Recorder {
                 is_mixed: false,
             });
         }
-        self.writer.append(Record::Writing(path.into()));
         Ok(())
     }
 
     /// One copy serves the trash and the file's history.
-    fn keep(&mut self, path: &Path, for_trash: bool, for_history: bool) -> io::Result<()> {
+    fn keep(&mut self, path: &Path, is_saved: bool, for_history: bool) -> io::Result<()> {
         let file = self.root.join(path);
+        let for_trash = is_saved && self.saves.is_only_version(path) && !self.concurrent.explain(path, &file);
         let copy = match (for_trash, for_history) {
             (true, _) => self.writer.keep_save(path, &file)?,
             (_, true) => self.writer.copy(&file)?,
@@ -282,10 +269,7 @@ impl Recorder {
     fn hand_back(&mut self, path: &Path) {
         self.changing.remove(path);
         if self.generated.built_at(path).is_some() {
-            if !self.generated.is_saved(path) {
-                self.generated.note_write(path, &mut self.writer);
-            }
-            return;
+            return self.generated.note_write(path, &mut self.writer);
         }
         let file = self.root.join(path);
         let copy = (!is_over(&file, MOST_BYTES))
@@ -299,35 +283,28 @@ impl Recorder {
         self.left.insert(path.to_owned(), left);
         if let Some(copy) = copy {
             let hash = copy.and_then(|number| hash_of(&self.writer.log.copy(number)));
-            self.writer.append(Record::Left(path.into(), copy, hash));
+            self.writer
+                .append(Record::Left(path.into(), copy, hash, SystemClock.now()));
         }
     }
 
     fn read_events(&mut self) {
-        let Some(events) = self.events.clone() else {
-            return;
-        };
-        let mut buffer = [MaybeUninit::uninit(); 8 << 10];
-        let mut reader = inotify::Reader::new(&*events, &mut buffer);
-        loop {
-            match reader.next() {
-                Ok(event) => {
-                    if let Some((folder, name)) = self.watched.get(&event.wd()).zip(event.file_name()) {
-                        self.note(&folder.join(OsStr::from_bytes(name.to_bytes())), event.events());
-                    }
-                }
-                Err(Errno::AGAIN) => return,
-                Err(Errno::INTR) => {}
-                Err(_) => return self.writer.give_up(),
-            }
+        match self.watches.read() {
+            Ok(events) => events.iter().for_each(|(path, event)| self.note(path, *event)),
+            Err(_) => self.writer.give_up(),
         }
     }
 
     fn note(&mut self, path: &Path, event: ReadFlags) {
         let file = self.root.join(path);
         if let Some(writes) = self.changing.get_mut(path) {
+            // If the call still has the file open, somebody else has closed it.
+            let is_still_open = event.contains(ReadFlags::CLOSE_WRITE)
+                && matches!(writes[..], [Write { is_held: true, .. }])
+                && stamp_of(&file).is_some_and(|(inode, ..)| open_files(&self.mark).contains(&inode));
             writes.iter_mut().for_each(|write| write.is_held = false);
-            if let Some(index) = writes.iter().position(|write| event.intersects(write.ends_with)) {
+            let ended = writes.iter().position(|write| event.intersects(write.ends_with));
+            if let Some(index) = ended.filter(|_| !is_still_open) {
                 writes.remove(index);
                 if writes.is_empty() && !is_over(&file, SMALL_BYTES) {
                     self.hand_back(path);
@@ -339,7 +316,8 @@ impl Recorder {
             return;
         }
         if self.generated.built_at(path).is_some() {
-            return self.generated.note_save(path, &mut self.writer);
+            self.touched.insert(path.to_owned(), ());
+            return;
         }
         let is_mixed = match self.left.get(path) {
             _ if self.changing.contains_key(path) => true,
@@ -349,6 +327,7 @@ impl Recorder {
             }
             None => return,
         };
+        self.touched.extend(is_mixed.then(|| (path.to_owned(), ())));
         if self.generated.around(path).is_none() {
             self.writer.append(Record::Touched {
                 path: path.into(),
@@ -373,16 +352,17 @@ impl Recorder {
         let mut open = None::<BTreeSet<u64>>;
         let mut ended = Vec::new();
         for (path, writes) in &mut self.changing {
+            if self.generated.built_at(path).is_some() {
+                self.generated.note_write(path, &mut self.writer);
+            }
             for write in writes
                 .iter_mut()
                 .filter(|write| !write.is_held && write.has_returned())
             {
                 write.is_held = write.is_opening()
                     && stamp_of(&self.root.join(path)).is_some_and(|(inode, ..)| {
-                        open.get_or_insert_with(|| {
-                            ProcessTree::of(&self.mark, Some(std::process::id())).open_for_writing()
-                        })
-                        .contains(&inode)
+                        open.get_or_insert_with(|| open_files(&self.mark))
+                            .contains(&inode)
                     });
                 if !write.is_held {
                     ended.push((path.clone(), write.since));
@@ -410,6 +390,9 @@ impl Recorder {
         Vec::from_iter(self.changing.keys().cloned())
             .iter()
             .for_each(|path| self.hand_back(path));
+        for path in self.touched.keys() {
+            self.generated.disown(path, &mut self.writer);
+        }
     }
 }
 
@@ -434,6 +417,11 @@ impl Write {
             }
         }
     }
+}
+
+/// The inodes that the call with this mark has open for writing.
+fn open_files(mark: &Path) -> BTreeSet<u64> {
+    ProcessTree::of(mark, Some(std::process::id())).open_for_writing()
 }
 
 fn stamp_of(file: &Path) -> Option<Stamp> {

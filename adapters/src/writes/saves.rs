@@ -39,7 +39,7 @@ impl Saves {
         }
     }
 
-    /// Whether the file needs a copy before the call changes it. The call last did so at `written`.
+    /// Whether somebody else may have put the file there, or it has no copy. The call last changed it at `written`.
     pub(super) fn include(&mut self, path: &Path, written: Option<Time>) -> bool {
         // Each folder is looked at, since the call is about to change it.
         let may_be_old = written.is_none() && {
@@ -54,12 +54,11 @@ impl Saves {
             return false;
         };
         let is_newer = changed_at(&file) > Some(self.began);
-        let is_saved = match written.map(|time| time.after(WRITING)) {
+        match written.map(|time| time.after(WRITING)) {
             None => is_newer || may_be_old,
             Some(ended) if self.linked.contains(&about.ino()) => is_modified_after(&file, ended),
             Some(ended) => is_put_after(&file, ended) || !is_newer,
-        };
-        is_saved && self.is_only_version(path)
+        }
     }
 
     /// Whether the file's content is worth keeping, and was not kept before the call.

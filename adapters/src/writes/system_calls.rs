@@ -48,6 +48,8 @@ enum Kind {
     /// Its third argument points to the flags.
     OpenHow,
     Create,
+    /// With the file that gets the new name.
+    Link(Operand),
     Remove,
     /// With the new name.
     Rename(Operand),
@@ -59,7 +61,7 @@ const SYSTEM_CALLS: &[(i64, Operand, Kind)] = &[
     (libc::SYS_openat, FIRST_AT, Kind::Open(Some(2))),
     (libc::SYS_openat2, FIRST_AT, Kind::OpenHow),
     (libc::SYS_mkdirat, FIRST_AT, Kind::Create),
-    (libc::SYS_linkat, SECOND_AT, Kind::Create),
+    (libc::SYS_linkat, SECOND_AT, Kind::Link(FIRST_AT)),
     (libc::SYS_symlinkat, (Some(1), Some(2)), Kind::Create),
     (libc::SYS_unlinkat, FIRST_AT, Kind::Remove),
     (libc::SYS_renameat2, FIRST_AT, Kind::Rename(SECOND_AT)),
@@ -76,7 +78,7 @@ const OLDER_CALLS: &[(i64, Operand, Kind)] = &[
     (libc::SYS_open, FIRST, Kind::Open(Some(1))),
     (libc::SYS_creat, FIRST, Kind::Open(None)),
     (libc::SYS_mkdir, FIRST, Kind::Create),
-    (libc::SYS_link, (None, Some(1)), Kind::Create),
+    (libc::SYS_link, (None, Some(1)), Kind::Link(FIRST)),
     (libc::SYS_symlink, (None, Some(1)), Kind::Create),
     (libc::SYS_unlink, FIRST, Kind::Remove),
     (libc::SYS_rmdir, FIRST, Kind::Remove),
@@ -134,6 +136,10 @@ pub(super) enum Intent {
     Nothing,
     /// With the inotify event that will say that it is done. For an open file, that is its closing.
     Change(PathBuf, ReadFlags),
+    Link {
+        from: PathBuf,
+        to: PathBuf,
+    },
     Rename {
         from: PathBuf,
         to: PathBuf,
@@ -190,6 +196,10 @@ impl Caller {
             }
             Kind::Open(_) => change(true, ReadFlags::CLOSE_WRITE),
             Kind::Create => change(false, ReadFlags::CREATE),
+            Kind::Link(old) => match self.path(*old, false).ok().flatten() {
+                Some(from) => Ok(self.path(*operand, false)?.map(|to| Intent::Link { from, to })),
+                None => change(false, ReadFlags::CREATE),
+            },
             Kind::Remove => change(false, ReadFlags::DELETE),
             Kind::ChangeMode => change(true, ReadFlags::ATTRIB),
             Kind::Truncate => change(true, ReadFlags::empty()),

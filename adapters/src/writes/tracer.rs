@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::inotify::{self, CreateFlags};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags};
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
 use super::copy_on_write::KeptLinks;
 use super::recorder::{Recorder, SETTLING};
 use super::system_calls::{Intent, intent_of, link_to};
+use super::watches::Watches;
 use crate::spool::Tracing;
 
 /// Holds None once the log is finished.
@@ -42,7 +43,13 @@ impl Tracer {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .ok()
             .map(Arc::new);
-        let recorder = Recorder::new(checkout.folder.try_clone()?, mark, tracing, log, events.clone())?;
+        let recorder = Recorder::new(
+            checkout.folder.try_clone()?,
+            mark,
+            tracing,
+            log,
+            Watches::new(events.clone()),
+        )?;
         let tracer = Self(Arc::new(Mutex::new(Some(recorder))));
         let (answering, watching) = (tracer.clone(), tracer.clone());
         thread::spawn(move || answering.answer(&listener, &checkout));
@@ -145,6 +152,10 @@ impl Checkout {
             Intent::Change(path, done) => {
                 inside(&path).map_or(Intent::Nothing, |path| Intent::Change(path, done))
             }
+            Intent::Link { from, to } => match (inside(&from), inside(&to)) {
+                (Some(from), Some(to)) => Intent::Link { from, to },
+                _ => self.relative(Intent::Change(to, ReadFlags::CREATE)),
+            },
             Intent::Rename { from, to, swaps } => match (inside(&from), inside(&to)) {
                 (Some(from), Some(to)) => Intent::Rename { from, to, swaps },
                 // The checkout is a mount of its own, so the kernel refuses to rename across its edge.

@@ -35,7 +35,7 @@ pub(crate) fn own_variable(name: &str) -> Option<OsString> {
     std::env::var_os(name)
 }
 
-/// The settings of the repository, its submodules, the user and the system, and all that they include. Some may not exist yet.
+/// The settings of the repository, its worktrees and submodules, the user and the system, and all that they include. Some may not exist yet.
 pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTreeSet<PathBuf> {
     let path_in = |name: &str| variable(name).map(PathBuf::from);
     let home = path_in("HOME").unwrap_or_default();
@@ -62,6 +62,15 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
         .flat_map(|folder| with_submodules(folder, &home))
     {
         pending.extend(["config", "config.worktree"].map(|name| folder.join(name)));
+        let worktrees = std::fs::read_dir(folder.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        pending.extend(
+            worktrees
+                .map(|own| own.path().join("config.worktree"))
+                .filter(|file| file.exists()),
+        );
     }
     let mut found = BTreeSet::new();
     while let Some(file) = pending.pop() {
@@ -135,6 +144,25 @@ pub(crate) fn credential_stores(settings: &str) -> impl Iterator<Item = &str> {
 
 pub(crate) fn has_login(file: &Path) -> bool {
     !logins_in(&read_settings(file)).is_empty()
+}
+
+/// `git pull` writes its arguments to the reflog, and one may be a URL with a login.
+pub(crate) fn has_login_in_reflog(git_folder: &Path) -> bool {
+    let reflog = read_settings(&git_folder.join("logs/HEAD"));
+    let mut pulls = reflog
+        .split("\tpull ")
+        .skip(1)
+        .filter_map(|rest| rest.lines().next());
+    pulls.any(|line| line.contains("://") && !logins_in(line).is_empty())
+}
+
+/// The git folders that these settings files are in.
+pub(crate) fn git_folders_of(settings: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let folders = settings.iter().filter_map(|file| file.parent());
+    folders
+        .filter(|folder| folder.join("HEAD").exists())
+        .map(Path::to_owned)
+        .collect()
 }
 
 /// The names and the values of each `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.

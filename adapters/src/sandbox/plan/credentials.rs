@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use super::{Plan, Purpose, Request};
 use crate::Preset;
-use crate::git::logins::has_login;
+use crate::git::logins::{git_folders_of, has_login};
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home, resolved};
 use crate::sandbox::policy::Access;
@@ -119,7 +119,7 @@ impl Plan {
         git_settings: BTreeSet<PathBuf>,
     ) {
         paths.extend(known_paths::settings_for_logins(&self.variables));
-        let home = self.variables.home();
+        let (home, mut gits) = (self.variables.home(), git_folders_of(&git_settings));
         let (with_login, others): (Vec<_>, Vec<_>) =
             git_settings.into_iter().partition(|file| has_login(file));
         paths.extend(with_login.iter().cloned());
@@ -136,8 +136,9 @@ impl Plan {
             };
             let mut live = request.git_folders.iter().chain([&request.workspace]);
             let is_gits = || {
-                let is_login = with_login.contains(login) || *policy.access(login) == Access::Hidden;
-                is_login && folder.join("HEAD").exists()
+                let is_login = with_login.contains(login)
+                    || (login.is_file() && *policy.access(login) == Access::Hidden);
+                is_login && gits.contains(folder)
             };
             *policy.access(folder) == Access::Read
                 && (!live.any(|live| folder.starts_with(live)) || is_gits())
@@ -156,12 +157,12 @@ impl Plan {
             }
         }
         logins.retain(may_be_pinned);
-        // A worktree's HEAD and index must be as old as the repository's refs.
-        let gits = Vec::from_iter(request.git_folders.iter().map(|folder| resolved(folder)));
+        // A worktree's HEAD, a submodule's and the repository's refs must all be of one age.
         if logins
             .iter()
-            .any(|login| gits.iter().any(|git| login.parent() == Some(git)))
+            .any(|login| login.parent().is_some_and(|folder| gits.contains(folder)))
         {
+            gits.retain(|git| *policy.access(git) == Access::Read);
             logins.extend(gits.iter().map(|git| git.join("config.lock")));
         }
         policy.pinned_logins = logins;

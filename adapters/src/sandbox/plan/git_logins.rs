@@ -7,8 +7,8 @@ use std::{fs, io};
 use super::{Plan, Request};
 use crate::error::{AdapterError, Result};
 use crate::git::logins::{
-    cleaned_variables, credential_stores, line_of_login, own_variable, read_settings, settings_files,
-    without_logins,
+    cleaned_variables, credential_stores, git_folders_of, has_login_in_reflog, line_of_login, own_variable,
+    read_settings, settings_files, without_logins,
 };
 use crate::layout::checkout_of;
 use crate::sandbox::policy::Access;
@@ -64,10 +64,25 @@ impl Plan {
         for (name, value) in cleaned {
             self.variables.set(&name, value);
         }
-        let checkout = checkout_of(&request.workspace).unwrap_or(&request.workspace);
+        let mut folders = git_folders_of(files);
+        folders.extend(
+            folders
+                .clone()
+                .iter()
+                .flat_map(|git| fs::read_dir(git.join("worktrees")))
+                .flatten()
+                .flatten()
+                .map(|own| own.path()),
+        );
+        // The log of each branch has the same line.
+        if folders.iter().any(|git| has_login_in_reflog(git)) {
+            folders.iter().for_each(|git| self.hide(&git.join("logs")));
+        }
+        let mut checkouts = Vec::from_iter(request.git_folders.iter().filter_map(|git| git.parent()));
+        checkouts.push(checkout_of(&request.workspace).unwrap_or(&request.workspace));
         let files = texts_of(files);
-        for text in files.values() {
-            for store in credential_stores(text) {
+        for store in files.values().flat_map(|text| credential_stores(text)) {
+            for checkout in &checkouts {
                 self.hide(&checkout.join(self.with_home(&store.replace("$HOME", "~"))));
             }
         }

@@ -189,3 +189,27 @@ fn a_login_that_appears_in_gits_settings_during_a_run_stops_the_next_call() {
     running.finish().exits(3).says("has a password or a token");
     assert!(!project.worktree().join("read").exists());
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn logins_in_the_reflog_and_in_other_worktrees_are_hidden() {
+    let pull = "git clone -q . ~/up; git -C ~/up -c user.name=a -c user.email=a@a.invalid commit -q --allow-empty -m a
+        git -c url.$HOME/.insteadOf=https://me:madeup0001@host.invalid/ pull -q https://me:madeup0001@host.invalid/up HEAD";
+    let worktree = "git config extensions.worktreeConfig true; git worktree add -q ~/other; git -C ~/other config --worktree a.token madeup0001";
+    for (machine, login) in [
+        (Machine::Namespaces, worktree),
+        (Machine::Namespaces, pull),
+        (Machine::Landlock, pull),
+    ] {
+        let project = machine.project();
+        project.shell(&format!("{login}; grep -rq madeup .git"));
+        project.tries(
+            COMMAND,
+            WORKTREE,
+            &[
+                "+git status && git log",
+                "-grep -rs madeup $CHECKOUT/.git | grep .",
+            ],
+        );
+    }
+}

@@ -165,3 +165,16 @@ fn logins_that_links_or_variables_have_moved_are_hidden() {
     ]);
     project.play(BUILD, &[]).exits(0);
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_login_pins_the_submodules_and_the_stash_too() {
+    let project =
+        project_with("turn; git diff --exit-code --ignore-submodules=dirty && ! git stash list | grep later");
+    project.shell("git clone -q . ~/part; git -c protocol.file.allow=always submodule -q add ~/part part; git commit -qm part
+        echo x >>a; git stash -q; git config a.token madeup0001");
+    let commits = "git -C part -c user.name=a -c user.email=a@a.invalid commit -q --allow-empty -m a; git commit -qam bump; echo x >>a; git stash -qm later";
+    project
+        .play(&BUILD.replace(", commit = true", ""), &[commits])
+        .exits(0);
+}

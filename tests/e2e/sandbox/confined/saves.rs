@@ -169,3 +169,93 @@ fn a_save_is_kept_with_what_a_clean_filter_drops() {
     project.play(WRITE, &["echo mine output >>a"]).exits(0);
     assert_eq!(project.shell(MINE_IN_TRASH), "output\n");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_goes_to_the_trash_whatever_the_call_does_before_and_after() {
+    let in_repository =
+        "git init -q --template= ~/n; echo mine 1 >~/n/.git/description; sleep 0.05; mv ~/n data";
+    for (before, save, after) in [
+        ("echo own >>a", "sed -i 's/own/mine 1/' a", "git show HEAD:a >a"),
+        ("echo own >new", "echo mine 1 >>new", "rm new"),
+        (
+            "echo own >new",
+            "echo mine 1 >>new",
+            "mv new other; echo own >other",
+        ),
+        (":", in_repository, "rm -r data"),
+        (
+            "exec 3>data/f; sleep 0.3",
+            "echo mine 1 >data/n; mv data/n data/f",
+            "exec 3>&-; sleep 0.3; echo own >data/f",
+        ),
+        ("exec 3>data/f; sleep 0.3", "echo mine 1 >>data/f", "rm data/f"),
+        (
+            ":",
+            "echo mine 1 >data/f",
+            "ln data/f dist/link; echo own >dist/link",
+        ),
+        (
+            "mkdir dist/x; echo own >dist/x/f; mv dist/x dist/y",
+            "echo mine 1 >dist/y/f",
+            "rm -r dist",
+        ),
+        (
+            "mkdir dist/x; echo own >dist/x/f",
+            "echo mine 1 >dist/x/f",
+            "mv dist/x dist/y; rm -r dist",
+        ),
+    ] {
+        let project = project_with(&format!("{before}; turn; {after}"));
+        project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+        project.play(WRITE, &[save]).exits(0);
+        assert_eq!(project.shell(MINE_IN_TRASH), "1\n", "{before}; {after}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn each_edit_of_the_calls_lines_goes_to_the_trash() {
+    let project = project_with("echo own >new; turn; echo own >new; turn; echo own >new");
+    project
+        .play(WRITE, &["echo mine 1 >new", "echo mine 2 >new"])
+        .exits(0);
+    assert_eq!(project.shell(MINE_IN_TRASH), "1 2\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn calls_that_write_one_file_at_once_leave_nothing_in_the_trash() {
+    let project = project_with(
+        r#"mktemp -p ~/turns; until [ $(ls ~/turns | wc -l) = 2 ]; do sleep 0.01; done
+        for n in $(seq 100); do seq 300 | tee -a data/log >>dist/log; sleep 0.01; done"#,
+    );
+    project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+    let phase = r#"{ name = 'both', for_each = "['a', 'b']", run = 'sh "$NOTES/call.sh"' }"#;
+    project.play(phase, &[]).exits(0);
+    assert_eq!(project.shell("find .gatefold -name log"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_copy_of_a_file_that_is_saved_during_the_call_is_asked_about() {
+    for (before, after) in [(":", ":"), ("echo old >.env", ":"), (":", "rm .env")] {
+        let project = project_with(&format!("turn; cp .env settings; {after}"));
+        project.shell(before);
+        project
+            .play(BUILD, &["echo private >.env"])
+            .exits(3)
+            .says("settings (like .env)");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_copy_of_the_users_file_in_a_build_folder_is_asked_about() {
+    let project = project_with("cp dist/list list; echo built | tee dist/page >page");
+    project.shell("echo dist >>.git/info/exclude; mkdir dist; echo customers >dist/list");
+    project
+        .play(BUILD, &[])
+        .exits(3)
+        .says("have: list (like dist/list);");
+}
