@@ -54,6 +54,8 @@ pub(super) struct Recorder {
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
+    /// The names that each inode has had, if the call has linked it.
+    links: HashMap<u64, BTreeSet<PathBuf>>,
     checked: Instant,
 }
 
@@ -100,6 +102,7 @@ impl Recorder {
             watches,
             changing: HashMap::new(),
             left: HashMap::new(),
+            links: HashMap::new(),
             checked: Instant::now(),
         })
     }
@@ -107,6 +110,20 @@ impl Recorder {
     /// Notes what a thread of the call will do once it may go on. After an error it must not, since it would destroy a save.
     pub(super) fn expect(&mut self, thread: u32, intent: Intent) -> io::Result<()> {
         self.read_events();
+        let start = Instant::now();
+        let noted = self.begin_all(thread, intent);
+        // The time for copying is no part of the system call's.
+        let delay = start.elapsed();
+        if delay >= SETTLING {
+            let writes = self.changing.values_mut().flatten();
+            writes
+                .filter(|write| write.since >= start)
+                .for_each(|write| write.since += delay);
+        }
+        noted
+    }
+
+    fn begin_all(&mut self, thread: u32, intent: Intent) -> io::Result<()> {
         let write = |ends_with| Write {
             thread,
             since: Instant::now(),
@@ -114,9 +131,24 @@ impl Recorder {
             is_held: false,
         };
         match intent {
-            Intent::Change(path, done) => self.begin(&path, write(done)),
+            Intent::Change(path, done) => {
+                let changes_content = !done.intersects(ReadFlags::CREATE | ReadFlags::DELETE);
+                for other in changes_content
+                    .then(|| self.other_names(&path))
+                    .unwrap_or_default()
+                {
+                    self.begin(&other, write(done & ReadFlags::CLOSE_WRITE))?;
+                }
+                self.begin(&path, write(done))
+            }
             // The file can then be written under its new name.
             Intent::Link { from, to } => {
+                if let Some(inode) = self.inode_of(&from) {
+                    self.links
+                        .entry(inode)
+                        .or_default()
+                        .extend([from.clone(), to.clone()]);
+                }
                 self.begin(&from, write(ReadFlags::empty()))?;
                 self.begin(&to, write(ReadFlags::CREATE))
             }
@@ -133,6 +165,23 @@ impl Recorder {
             }
             Intent::Nothing | Intent::PolledRing => Ok(()),
         }
+    }
+
+    fn inode_of(&self, path: &Path) -> Option<u64> {
+        stamp_of(&self.root.join(path)).map(|(inode, ..)| inode)
+    }
+
+    /// The names that the call has linked with this one. A write changes them too.
+    fn other_names(&self, path: &Path) -> Vec<PathBuf> {
+        let inode = (!self.links.is_empty()).then(|| self.inode_of(path)).flatten();
+        let names = inode
+            .and_then(|inode| self.links.get(&inode))
+            .into_iter()
+            .flatten();
+        names
+            .filter(|name| *name != path && self.inode_of(name) == inode)
+            .cloned()
+            .collect()
     }
 
     /// Renaming also moves the files in a folder, which makes no event, and a file that is still open.
@@ -154,6 +203,9 @@ impl Recorder {
         }
         for inner in moved {
             let [old, new] = [from, to].map(|top| PathBuf::from_iter(top.iter().chain(&inner)));
+            if let Some(names) = self.inode_of(&old).and_then(|inode| self.links.get_mut(&inode)) {
+                names.insert(new.clone());
+            }
             if is_folder {
                 self.begin(&old, silent.clone())?;
                 self.begin(&new, silent.clone())?;

@@ -90,15 +90,15 @@ impl Tracer {
             scope.spawn(|| {
                 let kept = KeptLinks::new(&checkout.kept_links);
                 for (stopped, intent) in received {
+                    let copied = kept.copy_before(&intent, &link_to(&checkout.folder));
+                    // Held until the thread is woken. Otherwise its sleep would pass for the end of its system call.
+                    let mut recorder = self.recorder();
+                    let noted = copied.and_then(|()| {
+                        recorder
+                            .as_mut()
+                            .map_or(Ok(()), |recorder| recorder.expect(stopped.pid, intent))
+                    });
                     // The write must fail if it would destroy the only version of a file.
-                    let noted = kept
-                        .copy_before(&intent, &link_to(&checkout.folder))
-                        .and_then(|()| {
-                            let mut recorder = self.recorder();
-                            recorder
-                                .as_mut()
-                                .map_or(Ok(()), |recorder| recorder.expect(stopped.pid, intent))
-                        });
                     respond(
                         stopped.id,
                         noted.err().map(|error| error.raw_os_error().unwrap_or(libc::EIO)),

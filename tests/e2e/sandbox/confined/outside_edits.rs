@@ -216,6 +216,20 @@ fn an_edit_of_a_file_that_two_calls_write_at_once_holds_up_the_commit() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_supervisor_that_stalls_takes_no_write_of_the_calls_for_the_users() {
+    let project = project_with("turn; ls many/* | xargs -P4 -n50 sed -i s/^/x/; : >~/turns/done");
+    project.shell(
+        "mkdir many; for n in $(seq 1000); do echo $n >many/$n; done; git add many; git commit -qm many",
+    );
+    let stalls = "supervisor=$(cat .git/gatefold/calls/r/*/lock); mv ~/turns/user ~
+        while [ ! -e ~/turns/done ] && kill -STOP $supervisor; do sleep 0.06; kill -CONT $supervisor; sleep 0.01; done
+        mv ~/user ~/turns";
+    project.play(BUILD, &[stalls]).exits(0);
+    assert_eq!(project.shell("git status --short"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_commit_waits_if_the_log_of_writes_is_incomplete() {
     for user in ["echo mine >>b", "echo private >notes", "rm b", ": >b"] {
         let project = project_with("turn");

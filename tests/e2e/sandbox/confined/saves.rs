@@ -58,6 +58,18 @@ fn the_calls_own_hard_links_stay_out_of_the_trash() {
     project.shell("echo out >>.git/info/exclude");
     project.play(BUILD, &[]).exits(0);
     assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
+    for code in [
+        "ln a b.bak; echo own >>a; rm b.bak",
+        "cp -al dir old; mv old older; sleep 0.2; echo own >>dir/c; rm -r older",
+        "cp -al dir old; ln a b.bak; echo own >>a; rm b.bak; chmod +x dir/c",
+    ] {
+        let project = project_with(code);
+        assert!(
+            !project.play(BUILD, &[]).exits(0).stdout.contains("somebody else"),
+            "{code}"
+        );
+        assert_eq!(project.shell("git status --short; ls .gatefold/trash; true"), "");
+    }
 }
 
 #[test]
