@@ -1,7 +1,7 @@
 //! Separates the run's own change from the user's uncommitted work.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gatefold_core::Baseline;
 use serde::{Deserialize, Serialize};
@@ -221,100 +221,11 @@ impl Snapshots {
             .merge_file(versions, OnConflict::TakeTheirs)?
             .unwrap_or(runs.cloned()))
     }
-
-    /// Saves the user's edits of the run's own lines, if a call that changed `before` to `after` has overwritten them. No merge can
-    /// put those back. The last `during` of the baseline's outside edits were made during the call. `to` gives a folder for each
-    /// number up to that.
-    pub(crate) fn write_overwritten_edits(
-        &self,
-        (baseline, during): (&Baseline, usize),
-        [before, after]: [&str; 2],
-        to: &dyn Fn(usize) -> Result<PathBuf>,
-    ) -> Result<()> {
-        if baseline.outside_edits.is_empty() {
-            return Ok(());
-        }
-        let (earlier, recent) = baseline
-            .outside_edits
-            .split_at(baseline.outside_edits.len() - during);
-        let save = |number, edits: BTreeMap<PathBuf, Difference>, later: BTreeMap<PathBuf, Difference>| {
-            let mut lost = Vec::new();
-            for (path, Difference { old, new: users }) in edits {
-                if let Some(change) = later
-                    .get(&path)
-                    .filter(|_| users.as_ref().is_some_and(Entry::is_file))
-                {
-                    let [runs, theirs, new] =
-                        [&old, &users, &change.new].map(|entry| self.content(entry.as_ref()));
-                    lost.extend((!builds_on(&runs?, &theirs?, &new?)).then_some((path, users)));
-                }
-            }
-            if lost.is_empty() {
-                return Ok(());
-            }
-            let paths = Vec::from_iter(lost.iter().map(|(path, _)| path));
-            self.check_out(&self.edit(after, &lost)?, &paths, &to(number)?)
-        };
-        let (mixed, mut by_call) = (
-            self.without_run(baseline)?.mixed,
-            self.changes(before, after, &[])?,
-        );
-        for (number, (from, saved)) in (1..).zip(recent) {
-            let mut edits = self.changes(from, saved, &[])?;
-            edits.retain(|path, _| mixed.contains_key(&*path.to_string_lossy()));
-            // There the user has replaced their earlier edit themselves.
-            by_call.retain(|path, change| edits.get(path).is_none_or(|edit| edit.old != change.old));
-            if !edits.is_empty() {
-                save(number, edits, self.changes(saved, after, &[])?)?;
-            }
-        }
-        let earlier = Baseline {
-            outside_edits: earlier.to_vec().into(),
-            ..baseline.clone()
-        };
-        let edits = self
-            .without_run(&earlier)?
-            .mixed
-            .into_iter()
-            .map(|(path, MixedFile { runs, users })| {
-                let [old, new] = [runs, users].map(|id| id.map(|id| Entry::file(id, false)));
-                (path.into(), Difference { old, new })
-            });
-        save(0, edits.collect(), by_call)
-    }
-
-    /// Saves the files that have been added or changed since the snapshot `tree`.
-    pub(crate) fn write_changed_files(&self, tree: &str, to: &dyn Fn() -> Result<PathBuf>) -> Result<()> {
-        let now = self.take()?;
-        let mut changes = self.changes(tree, &now, &[])?;
-        changes.retain(|_, change| change.new.is_some() && !change.is_of_submodule());
-        if changes.is_empty() {
-            return Ok(());
-        }
-        self.check_out(&now, &Vec::from_iter(changes.keys()), &to()?)
-    }
-
-    /// Saves each version of a user's file that `now` no longer has, in numbered folders under `to`.
-    pub(crate) fn write_replaced_work(&self, baseline: &Baseline, now: &str, to: &Path) -> Result<()> {
-        let at_start = (self.start()?.tree, baseline.tree.clone());
-        for (number, (before, saved)) in
-            (1..).zip([&at_start].into_iter().chain(baseline.outside_edits.iter()))
-        {
-            let own = self.changes(before, saved, &[])?;
-            let later = self.changes(saved, now, &[])?;
-            let own = own
-                .iter()
-                .filter(|(_, change)| change.new.is_some() && !change.is_of_submodule());
-            let replaced = Vec::from_iter(own.map(|(path, _)| path).filter(|path| later.contains_key(*path)));
-            self.check_out(saved, &replaced, &to.join(number.to_string()))?;
-        }
-        Ok(())
-    }
 }
 
 /// Whether the run's version keeps at least half of the user's edit, measured by added lines or, if there are
 /// none, by removed lines. A run may rewrite some lines, but a reset keeps hardly any.
-fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
+pub(super) fn builds_on(committed: &[u8], users: &[u8], runs: &[u8]) -> bool {
     let [committed, users, runs] = [committed, users, runs].map(|text| {
         let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
         BTreeSet::from_iter(lines.filter(|line| !line.iter().all(|byte| byte.is_ascii_punctuation())))

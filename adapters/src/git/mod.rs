@@ -21,6 +21,7 @@ mod private_files;
 mod programs;
 mod records;
 mod replace;
+mod replaced_work;
 mod set_up;
 mod snapshots;
 mod staging;

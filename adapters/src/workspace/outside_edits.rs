@@ -88,7 +88,7 @@ impl RunWorkspace {
     pub(crate) fn guard_users_work(
         &self,
         spool: &Spool,
-        baseline: &Baseline,
+        earlier: &Baseline,
         before: &str,
         report: &Report,
     ) -> Result<()> {
@@ -100,11 +100,11 @@ impl RunWorkspace {
         else {
             return Ok(());
         };
-        let (snapshots, mut baseline) = (self.snapshots()?, baseline.clone());
+        let (snapshots, mut baseline) = (self.snapshots()?, earlier.clone());
         Arc::make_mut(&mut baseline.outside_edits).extend(edits.iter().cloned());
         let trash =
             Vec::from_iter((0..=edits.len()).map(|_| TrashFolder::new(&self.checkout, &self.run, IGNORED)));
-        snapshots.write_overwritten_edits((&baseline, edits.len()), [before, after], &|number| {
+        snapshots.write_overwritten_edits([earlier, &baseline], [before, after], &|number| {
             Ok(trash[number].open()?.join(CHANGED))
         })?;
         snapshots.note_copies(&baseline, [before, after], &|| {

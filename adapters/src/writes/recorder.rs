@@ -132,12 +132,10 @@ impl Recorder {
         };
         match intent {
             Intent::Change(path, done) => {
-                let changes_content = !done.intersects(ReadFlags::CREATE | ReadFlags::DELETE);
-                for other in changes_content
-                    .then(|| self.other_names(&path))
-                    .unwrap_or_default()
-                {
-                    self.begin(&other, write(done & ReadFlags::CLOSE_WRITE))?;
+                if !done.intersects(ReadFlags::CREATE | ReadFlags::DELETE) {
+                    for other in self.other_names(&path) {
+                        self.begin(&other, write(done & ReadFlags::CLOSE_WRITE))?;
+                    }
                 }
                 self.begin(&path, write(done))
             }
