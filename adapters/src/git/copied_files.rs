@@ -9,6 +9,7 @@ use super::private_files::name_of;
 use super::{Repository, Snapshots};
 use crate::error::Result;
 use crate::walk::is_same_file;
+use crate::writes::Move;
 
 pub(super) const COPIES: &str = "copied-files";
 /// Files with fewer, such as `{}`, hide nothing.
@@ -31,11 +32,11 @@ impl Snapshots {
         self.set_note(COPIES, &serde_json::json!(copies).to_string())
     }
 
-    pub(super) fn follow_copies(&self, moves: &[(PathBuf, PathBuf)]) -> Result<()> {
+    pub(super) fn follow_copies(&self, moves: &[Move]) -> Result<()> {
         let copies = self.copies();
         let moved = moves
             .iter()
-            .filter_map(|(from, to)| Some((name_of(to), copies.get(&name_of(from))?.clone())));
+            .filter_map(|Move { from, to, .. }| Some((name_of(to), copies.get(&name_of(from))?.clone())));
         self.add_copies(moved.collect())
     }
 

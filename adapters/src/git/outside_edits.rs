@@ -12,7 +12,7 @@ use super::entry::{Difference, Edit, Entry};
 use super::{Git, Repository, Snapshots, TreePaths, is_editors, names};
 use crate::error::{At, Result};
 use crate::walk::{changed_at, is_executable, is_same_to_git};
-use crate::writes::{History, Version, Writes};
+use crate::writes::{History, Move, Version, Writes};
 
 /// A file's entries before and after each of its outside edits.
 type EditsOfFiles = BTreeMap<PathBuf, Vec<[Option<Entry>; 2]>>;
@@ -58,7 +58,7 @@ impl Snapshots {
         for (path, change) in changes {
             let is_untouched =
                 has_new_rules && changed_at(&self.root.join(&path)).is_some_and(|time| time < since);
-            if !writes.include(&self.root, &path) && !is_untouched && !change.is_of_submodule() {
+            if !writes.include(&path) && !is_untouched && !change.is_of_submodule() {
                 edits.insert(path, vec![[change.old, change.new]]);
             }
         }
@@ -220,20 +220,25 @@ impl Snapshots {
     }
 }
 
-/// The new names of the files that the call has renamed after somebody else had saved them.
+/// The new names of the files that the call has renamed or linked after somebody else had saved them.
 fn moved_with_edits<'w>(
     writes: &'w Writes,
     edits: &EditsOfFiles,
     before: &TreePaths,
 ) -> BTreeSet<&'w PathBuf> {
     let mut moved = BTreeSet::new();
-    for (from, to) in &writes.moves {
+    for Move { from, to, is_link } in &writes.moves {
         let is_ignored_and_saved = |history: &History| {
             !before.has_file(from)
                 && history.is_touched
                 && history.edits.iter().any(|[_, found]| *found != Version::Missing)
         };
-        if moved.remove(from)
+        let has_edit = if *is_link {
+            moved.contains(from)
+        } else {
+            moved.remove(from)
+        };
+        if has_edit
             || edits.contains_key(from)
             || writes.histories.get(from).is_some_and(is_ignored_and_saved)
         {

@@ -1,6 +1,7 @@
 //! The user's ignored files. They stay out of a commit, even if the run edits them, moves them or stops ignoring them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -8,11 +9,14 @@ use gatefold_core::Time;
 
 use super::{Snapshots, TreePaths};
 use crate::error::Result;
-use crate::writes::Writes;
+use crate::writes::{Move, Writes};
 
 const PRIVATE: &str = "private-files";
 /// What calls have written outside their trees. It is missing if no call's writes are known.
 const WRITTEN: &str = "written-files";
+/// The identities of the files that were tracked before the first call wrote, including those of earlier runs.
+const TRACKED: &str = "tracked-files";
+const HAS_TRACKED: &str = "has-tracked-files";
 const BUILT: &str = "built-files";
 
 impl Snapshots {
@@ -53,11 +57,28 @@ impl Snapshots {
         private
     }
 
+    /// Call before a call can write. A tracked file that the run renames and rewrites is as old as an ignored file of the user's.
+    pub(crate) fn note_tracked_files(&self) -> Result<()> {
+        if self.repository.is_none() || self.part.is_some() {
+            return Ok(());
+        }
+        let noted = self.remember(HAS_TRACKED, || {
+            let (mut identities, tracked) = (self.tracked_identities(), self.paths_of(&self.start()?.tree)?);
+            identities.extend(tracked.files().filter_map(|file| identity(&self.root.join(file))));
+            self.set_paths(TRACKED, identities).map(|()| "yes".into())
+        });
+        noted.map(drop)
+    }
+
+    pub(super) fn tracked_identities(&self) -> BTreeSet<String> {
+        self.paths_in(TRACKED)
+    }
+
     /// Call after a call that began on `tree`.
     pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
         let mut private = self.private_files();
         let mut has_moved = false;
-        for (from, to) in &writes.moves {
+        for Move { from, to, .. } in &writes.moves {
             has_moved |= private.contains(&name_of(from)) && private.insert(name_of(to));
         }
         if has_moved {
@@ -101,6 +122,7 @@ impl Snapshots {
     pub(crate) fn inherit_private_files(&self, earlier: &Path) -> Result<()> {
         for name in [
             PRIVATE,
+            TRACKED,
             super::copied_files::COPIES,
             super::outputs::EARLIER_OUTPUTS,
         ] {
@@ -118,4 +140,15 @@ impl Snapshots {
 
 pub(super) fn name_of(path: &Path) -> String {
     path.to_string_lossy().into_owned()
+}
+
+/// It stays the same when the file is renamed, linked or written in place. An inode's number alone is used again.
+pub(super) fn identity(file: &Path) -> Option<String> {
+    let about = file.symlink_metadata().ok()?;
+    let born = about
+        .created()
+        .ok()?
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()?;
+    Some(format!("{:x}.{:x}", about.ino(), born.as_micros()))
 }

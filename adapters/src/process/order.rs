@@ -47,6 +47,9 @@ impl ProcessExecutor {
             .map(|(revision, texts)| installed::unpack(revision, texts, spool))
             .transpose()?;
         let may_write = matches!(call.tools, None | Some(Tools::Write)) || call.access.writes_in_workspace();
+        if may_write && matches!(call.tree, Tree::Git(_)) {
+            snapshots.note_tracked_files()?;
+        }
         let uncopied = match &call.tree {
             Tree::Git(tree) if may_write && workspace.is_shared() => {
                 let began = call

@@ -109,11 +109,7 @@ fn watch(order: &Order, spool: &Spool, mark: &Path) -> impl FnOnce(&Snapshots, &
             return;
         };
         let writes = log.read(&snapshots.root);
-        varied.retain(|path| {
-            writes
-                .as_ref()
-                .is_none_or(|writes| writes.is_from_outside(&snapshots.root, path))
-        });
+        varied.retain(|path| writes.as_ref().is_none_or(|writes| writes.is_from_outside(path)));
         report.undone = snapshots.undone_among([before, after], varied).ok();
         if let Some(undone) = report.undone.as_mut().filter(|_| writes.is_some()) {
             report.outside.paths = undone.paths.drain(..).chain(undone.temporary.drain(..)).collect();

@@ -33,16 +33,18 @@ pub(super) enum Record {
     Left(OsString, Option<u64>, Option<Hash>, Time),
     /// The call was about to change the file, and found it like this.
     Found(OsString, Option<u64>),
-    /// The call is about to give a file a new name.
-    Moved { from: OsString, to: OsString },
+    /// The call is about to rename or link a file.
+    Moved {
+        from: OsString,
+        to: OsString,
+        is_link: bool,
+    },
     /// Somebody else has written a file that the call writes too. `is_mixed` if they did so at the same moment.
     Touched { path: OsString, is_mixed: bool },
     /// The call writes in this folder of packages or build output, whose files are not listed.
     Folder(OsString),
     /// The call is changing a file of build output at this time. The time 0 says that somebody else has done so last.
     Built(OsString, Time),
-    /// The call is about to change a file that has several names.
-    Inode(u64),
 }
 
 /// A file's content at some moment.
@@ -75,12 +77,20 @@ impl History {
     }
 }
 
+/// The call has given a file a new name.
+pub(crate) struct Move {
+    pub(crate) from: PathBuf,
+    pub(crate) to: PathBuf,
+    /// It keeps its old name too.
+    pub(crate) is_link: bool,
+}
+
 /// What the logs of a call and its concurrent calls say.
 #[derive(Default)]
 pub(crate) struct Writes {
     pub(crate) histories: BTreeMap<PathBuf, History>,
-    /// The old and the new name of each file that the call has renamed, in order.
-    pub(crate) moves: Vec<(PathBuf, PathBuf)>,
+    /// In order.
+    pub(crate) moves: Vec<Move>,
     /// See [`WriteLog::saves`]. What a concurrent call has written is left out.
     pub(crate) saved: Vec<(PathBuf, PathBuf)>,
     /// When the call last changed each file of build output.
@@ -88,7 +98,6 @@ pub(crate) struct Writes {
     /// The files and folders that are the run's, and have no history.
     others: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
-    inodes: BTreeSet<u64>,
 }
 
 impl Writes {
@@ -121,23 +130,17 @@ impl Writes {
             .is_some_and(|began| is_put_after(&root.join(path), began.after(WRITING)))
     }
 
-    /// Whether the run has changed `path` in the checkout `root`.
-    pub(crate) fn include(&self, root: &Path, path: &Path) -> bool {
-        let is_linked = || {
-            root.join(path)
-                .metadata()
-                .is_ok_and(|about| self.inodes.contains(&about.ino()))
-        };
+    /// Whether the run has changed `path`.
+    pub(crate) fn include(&self, path: &Path) -> bool {
         self.histories.contains_key(path)
             || self.others.contains(path)
             || path.ancestors().any(|folder| self.folders.contains(folder))
-            || (!self.inodes.is_empty() && is_linked())
     }
 
     /// Whether somebody else has certainly written `path`, given that somebody has.
     #[cfg(target_os = "linux")]
-    pub(crate) fn is_from_outside(&self, root: &Path, path: &Path) -> bool {
-        !self.include(root, path) || self.histories.get(path).is_some_and(|history| history.is_touched)
+    pub(crate) fn is_from_outside(&self, path: &Path) -> bool {
+        !self.include(path) || self.histories.get(path).is_some_and(|history| history.is_touched)
     }
 }
 
@@ -239,7 +242,11 @@ impl WriteLog {
                         .edits
                         .push([before, version(copy)]);
                 }
-                Record::Moved { from, to } => writes.moves.push((from.into(), to.into())),
+                Record::Moved { from, to, is_link } => writes.moves.push(Move {
+                    from: from.into(),
+                    to: to.into(),
+                    is_link,
+                }),
                 Record::Touched { path, is_mixed } => {
                     let history = writes.histories.entry(path.into()).or_default();
                     history.is_touched = true;
@@ -250,7 +257,6 @@ impl WriteLog {
                     writes.built.insert(path.clone().into(), time);
                     writes.others.insert(path.into());
                 }
-                Record::Inode(inode) => _ = writes.inodes.insert(inode),
             }
         }
         let mut concurrent = BTreeMap::<PathBuf, Concurrent>::new();
@@ -262,14 +268,13 @@ impl WriteLog {
                         concurrent.entry(path.into()).or_default().left.push(hash)
                     }
                     Record::Folder(path) => _ = writes.folders.insert(path.into()),
-                    Record::Inode(inode) => _ = writes.inodes.insert(inode),
                     _ => {}
                 }
             }
         }
         // Such a file may have changed without a record under its own name.
         let mut histories = std::mem::take(&mut writes.histories);
-        histories.retain(|path, _| !writes.include(root, path));
+        histories.retain(|path, _| !writes.include(path));
         writes.histories = histories;
         let mut explained = BTreeSet::new();
         for (path, others) in concurrent {

@@ -9,6 +9,8 @@ mod concurrent;
 mod copy_on_write;
 #[cfg(target_os = "linux")]
 mod generated;
+#[cfg(target_os = "linux")]
+mod links;
 mod log;
 #[cfg(target_os = "linux")]
 mod log_writer;
@@ -23,7 +25,7 @@ mod tracer;
 #[cfg(target_os = "linux")]
 mod watches;
 
-pub(crate) use log::{History, Version, WriteLog, Writes};
+pub(crate) use log::{History, Move, Version, WriteLog, Writes};
 #[cfg(target_os = "linux")]
 pub(crate) use system_calls::install_filter;
 #[cfg(target_os = "linux")]

@@ -17,6 +17,7 @@ use rustix::fs::inotify::ReadFlags;
 use super::WriteLog;
 use super::concurrent::ConcurrentCalls;
 use super::generated::Generated;
+use super::links::Links;
 use super::log::{Record, hash_of, is_modified_after};
 use super::log_writer::LogWriter;
 use super::saves::Saves;
@@ -36,6 +37,8 @@ const CLOCK_TICK_MILLIS: u64 = 10;
 const SMALL_BYTES: u64 = 64 << 10;
 /// Of a larger file, only what somebody else has saved is copied.
 const MOST_BYTES: u64 = 16 << 20;
+/// Ends a write whose event will come under another name of the file. No watch asks for this one, so it never comes.
+const UNSEEN_CLOSE: ReadFlags = ReadFlags::OPEN;
 
 pub(super) struct Recorder {
     /// Keeps `root` valid.
@@ -54,8 +57,7 @@ pub(super) struct Recorder {
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     left: HashMap<PathBuf, Left>,
-    /// The names that each inode has had, if the call has linked it.
-    links: HashMap<u64, BTreeSet<PathBuf>>,
+    links: Links,
     checked: Instant,
 }
 
@@ -92,6 +94,7 @@ impl Recorder {
         Ok(Self {
             saves: Saves::new(root.clone(), tracing),
             generated: Generated::new(root.clone(), tracing.source_folders.clone()),
+            links: Links::new(root.clone()),
             root,
             _checkout: checkout,
             mark: mark.to_owned(),
@@ -102,7 +105,6 @@ impl Recorder {
             watches,
             changing: HashMap::new(),
             left: HashMap::new(),
-            links: HashMap::new(),
             checked: Instant::now(),
         })
     }
@@ -133,21 +135,28 @@ impl Recorder {
         match intent {
             Intent::Change(path, done) => {
                 if !done.intersects(ReadFlags::CREATE | ReadFlags::DELETE) {
-                    for other in self.other_names(&path) {
-                        self.begin(&other, write(done & ReadFlags::CLOSE_WRITE))?;
+                    let ends_with = if done == ReadFlags::CLOSE_WRITE {
+                        UNSEEN_CLOSE
+                    } else {
+                        ReadFlags::empty()
+                    };
+                    for other in self.links.other_names(&path) {
+                        self.begin(&other, write(ends_with))?;
                     }
                 }
                 self.begin(&path, write(done))
             }
-            // The file can then be written under its new name.
             Intent::Link { from, to } => {
-                if let Some(inode) = self.inode_of(&from) {
-                    self.links
-                        .entry(inode)
-                        .or_default()
-                        .extend([from.clone(), to.clone()]);
+                let mut may_be_open = true;
+                if let Some(from) = from.filter(|from| self.root.join(from).symlink_metadata().is_ok()) {
+                    may_be_open = self.is_open(&from);
+                    self.links.add(&from, &to);
+                    self.begin(&from, write(ReadFlags::empty()))?;
+                    self.note_new_name(&from, &to, true);
                 }
-                self.begin(&from, write(ReadFlags::empty()))?;
+                if may_be_open {
+                    self.begin(&to, write(UNSEEN_CLOSE))?;
+                }
                 self.begin(&to, write(ReadFlags::CREATE))
             }
             Intent::Rename { from, to, swaps } => {
@@ -165,21 +174,20 @@ impl Recorder {
         }
     }
 
-    fn inode_of(&self, path: &Path) -> Option<u64> {
-        stamp_of(&self.root.join(path)).map(|(inode, ..)| inode)
+    fn is_open(&self, path: &Path) -> bool {
+        self.changing
+            .get(path)
+            .is_some_and(|writes| writes.iter().any(Write::is_opening))
     }
 
-    /// The names that the call has linked with this one. A write changes them too.
-    fn other_names(&self, path: &Path) -> Vec<PathBuf> {
-        let inode = (!self.links.is_empty()).then(|| self.inode_of(path)).flatten();
-        let names = inode
-            .and_then(|inode| self.links.get(&inode))
-            .into_iter()
-            .flatten();
-        names
-            .filter(|name| *name != path && self.inode_of(name) == inode)
-            .cloned()
-            .collect()
+    fn note_new_name(&mut self, from: &Path, to: &Path, is_link: bool) {
+        if self.generated.around(to).is_none() {
+            self.writer.append(Record::Moved {
+                from: from.into(),
+                to: to.into(),
+                is_link,
+            });
+        }
     }
 
     /// Renaming also moves the files in a folder, which makes no event, and a file that is still open.
@@ -201,24 +209,13 @@ impl Recorder {
         }
         for inner in moved {
             let [old, new] = [from, to].map(|top| PathBuf::from_iter(top.iter().chain(&inner)));
-            if let Some(names) = self.inode_of(&old).and_then(|inode| self.links.get_mut(&inode)) {
-                names.insert(new.clone());
-            }
+            self.links.rename(&old, &new);
             if is_folder {
                 self.begin(&old, silent.clone())?;
                 self.begin(&new, silent.clone())?;
             }
-            if self.generated.around(&new).is_none() {
-                self.writer.append(Record::Moved {
-                    from: old.clone().into(),
-                    to: new.clone().into(),
-                });
-            }
-            let may_be_open = self
-                .changing
-                .get(&old)
-                .is_none_or(|writes| writes.iter().any(Write::is_opening));
-            if may_be_open {
+            self.note_new_name(&old, &new, false);
+            if !self.changing.contains_key(&old) || self.is_open(&old) {
                 self.begin(
                     &new,
                     Write {
@@ -228,6 +225,7 @@ impl Recorder {
                 )?;
             }
         }
+        self.watches.rename(from, to);
         Ok(())
     }
 
@@ -239,9 +237,6 @@ impl Recorder {
             .filter(|about| about.is_file() && about.nlink() > 1)
         {
             self.saves.linked.insert(about.ino());
-            if write.is_opening() {
-                self.writer.append(Record::Inode(about.ino()));
-            }
         }
         let generated = self.generated.around(path);
         if let Some(folder) = generated {
@@ -407,7 +402,7 @@ impl Recorder {
             }
             for write in writes
                 .iter_mut()
-                .filter(|write| !write.is_held && write.has_returned())
+                .filter(|write| (!write.is_held || write.ends_with == UNSEEN_CLOSE) && write.has_returned())
             {
                 write.is_held = write.is_opening()
                     && stamp_of(&self.root.join(path)).is_some_and(|(inode, ..)| {
@@ -415,16 +410,16 @@ impl Recorder {
                             .contains(&inode)
                     });
                 if !write.is_held {
-                    ended.push((path.clone(), write.since));
+                    ended.push((path.clone(), (write.since, write.ends_with)));
                 }
             }
         }
         // Their events may have come meanwhile.
         self.read_events();
-        for (path, since) in ended {
+        for (path, own) in ended {
             self.changing
                 .entry(path)
-                .and_modify(|writes| writes.retain(|write| write.since != since));
+                .and_modify(|writes| writes.retain(|write| (write.since, write.ends_with) != own));
         }
         let idle = Vec::from_iter(
             self.changing
@@ -448,7 +443,7 @@ impl Recorder {
 
 impl Write {
     fn is_opening(&self) -> bool {
-        self.ends_with == ReadFlags::CLOSE_WRITE
+        self.ends_with.intersects(ReadFlags::CLOSE_WRITE | UNSEEN_CLOSE)
     }
 
     /// Whether its system call is over.

@@ -137,7 +137,8 @@ pub(super) enum Intent {
     /// With the inotify event that will say that it is done. For an open file, that is its closing.
     Change(PathBuf, ReadFlags),
     Link {
-        from: PathBuf,
+        /// None if the file has no name in the checkout yet, as with `O_TMPFILE`.
+        from: Option<PathBuf>,
         to: PathBuf,
     },
     Rename {
@@ -196,10 +197,10 @@ impl Caller {
             }
             Kind::Open(_) => change(true, ReadFlags::CLOSE_WRITE),
             Kind::Create => change(false, ReadFlags::CREATE),
-            Kind::Link(old) => match self.path(*old, false).ok().flatten() {
-                Some(from) => Ok(self.path(*operand, false)?.map(|to| Intent::Link { from, to })),
-                None => change(false, ReadFlags::CREATE),
-            },
+            Kind::Link(old) => {
+                let from = self.path(*old, false).ok().flatten();
+                Ok(self.path(*operand, false)?.map(|to| Intent::Link { from, to }))
+            }
             Kind::Remove => change(false, ReadFlags::DELETE),
             Kind::ChangeMode => change(true, ReadFlags::ATTRIB),
             Kind::Truncate => change(true, ReadFlags::empty()),

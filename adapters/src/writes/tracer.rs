@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags};
+use rustix::fs::inotify::{self, CreateFlags};
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
@@ -152,10 +152,10 @@ impl Checkout {
             Intent::Change(path, done) => {
                 inside(&path).map_or(Intent::Nothing, |path| Intent::Change(path, done))
             }
-            Intent::Link { from, to } => match (inside(&from), inside(&to)) {
-                (Some(from), Some(to)) => Intent::Link { from, to },
-                _ => self.relative(Intent::Change(to, ReadFlags::CREATE)),
-            },
+            Intent::Link { from, to } => {
+                let from = from.as_deref().and_then(inside);
+                inside(&to).map_or(Intent::Nothing, |to| Intent::Link { from, to })
+            }
             Intent::Rename { from, to, swaps } => match (inside(&from), inside(&to)) {
                 (Some(from), Some(to)) => Intent::Rename { from, to, swaps },
                 // The checkout is a mount of its own, so the kernel refuses to rename across its edge.

@@ -345,6 +345,19 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
 }
 
 #[test]
+fn a_tracked_file_that_the_run_renames_and_rewrites_is_committed() {
+    let check = "{ name = 'check', run = 'true', commit = true }";
+    for work in [
+        "mv README core; echo other >core; echo shim >README",
+        "mv README core; echo other >core",
+    ] {
+        let (project, ran) = after_work("", "sleep 0.05", work, check);
+        ran.exits(0);
+        assert_eq!(project.shell("git status --short; git show HEAD:core"), "other\n");
+    }
+}
+
+#[test]
 fn removing_a_copy_does_not_allow_a_later_one() {
     let phases = "{ name = 'check', run = 'true', commit = true }, { name = 'again', run = 'cp data copy', tools = 'write', commit = true }";
     let (project, ran) = after_work("data", "echo customers >data; sleep 0.05", "cp data copy", phases);

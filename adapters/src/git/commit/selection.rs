@@ -11,6 +11,7 @@ use super::credential_files::{is_credential_file, is_private_key};
 use crate::error::{AdapterError, Result};
 use crate::git::change::{MixedFile, WithoutRun};
 use crate::git::entry::{Difference, Edit, Entry, SUBMODULE};
+use crate::git::private_files::identity;
 use crate::git::trees::OnConflict;
 use crate::git::{Repository, fields, path_from};
 use crate::layout::checkout_of;
@@ -30,6 +31,8 @@ struct Authorship {
     by_set_up: BTreeSet<String>,
     /// The user's files that git has ignored at some time.
     private: BTreeSet<String>,
+    /// The identities of the files that were tracked at the start.
+    tracked: BTreeSet<String>,
     mixed: BTreeMap<String, MixedFile>,
     /// The new paths of those, if the run has moved them.
     moved_with_edits: BTreeSet<PathBuf>,
@@ -76,6 +79,7 @@ impl Committer<'_> {
             by_user: snapshots.changes(&start.tree, &without_run, &[])?,
             by_set_up: snapshots.made_by_set_up(),
             private: snapshots.private_files(),
+            tracked: snapshots.tracked_identities(),
             moved_with_edits: self.moved_with_edits(&without_run, &mixed, now)?,
             mixed,
             moved_from: self.sources(&without_run, now, RENAMES)?,
@@ -274,16 +278,13 @@ impl Committer<'_> {
             return Ok(is_untracked(old));
         }
         let is_in_history = |entry: &Entry| self.was_committed(".".as_ref(), &entry.id);
-        let created = self
-            .repository
-            .root
-            .join(path)
-            .symlink_metadata()
-            .and_then(|about| about.created());
+        let file = self.repository.root.join(path);
+        let created = file.symlink_metadata().and_then(|about| about.created());
         let is_committed = |old: &PathBuf| !authorship.by_user.contains_key(old);
         // A tracked file stays as old as it is when it is moved, moved back or linked.
         if authorship.by_user.contains_key(path)
             || !created.is_ok_and(|created| created < authorship.started)
+            || identity(&file).is_some_and(|own| authorship.tracked.contains(&own))
             || authorship
                 .by_run
                 .get(path)

@@ -110,6 +110,50 @@ fn every_way_in_which_a_call_writes_is_its_own() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_write_under_another_name_of_the_file_is_the_calls_own() {
+    for (before, code) in [
+        (":", "exec 3>>dir/c; mv dir moved; sleep 0.1; echo x >&3"),
+        (":", "exec 3>new; ln new twin; sleep 0.2; echo x >&3"),
+        (":", "cp -al dir twin; mv dir moved; echo x >twin/c"),
+        (
+            "ln a twin; git add twin; git commit -qm twin",
+            "chmod +x a; echo x >>twin",
+        ),
+    ] {
+        let project = project_with(code);
+        project.shell(before);
+        project.play(BUILD, &[]).exits(0);
+        assert!(project.events("edited_from_outside").is_empty(), "{code}");
+        assert_eq!(project.shell("git status --short"), "", "{code}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_of_a_file_with_several_names_stays_the_users() {
+    let write = "printf X | dd conv=notrunc status=none of";
+    for (before, code) in [
+        ("ln a ~/a", format!("{write}=a; sleep 0.2; turn")),
+        ("ln a ~/a", format!("turn; {write}=a")),
+        ("ln a data/a", format!("turn; {write}=data/a")),
+        (
+            ":",
+            "ln a data/a; exec 3<>data/a; sleep 0.2; printf X >&3; exec 3>&-; sleep 0.3; turn".into(),
+        ),
+    ] {
+        let project = project_with(&code);
+        project.shell(&format!("mkdir data; {before}"));
+        project.play(BUILD, &["echo mine >>a"]).exits(0);
+        assert_eq!(
+            project.changed_lines("git show --format="),
+            ["-a 1", "+X 1"],
+            "{code}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_save_that_the_call_writes_over_is_not_lost() {
     let project = project_with("cp a /tmp/a; turn; cp /tmp/a a; rm notes; echo reset >.env");
     let phase = BUILD.replace(", commit = true", "");
