@@ -1,4 +1,4 @@
-//! New files that equal one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
+//! Files that a call has made equal to one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ impl Snapshots {
         self.add_copies(moved.collect())
     }
 
-    /// Looks among the files that a call has added to the tree `before`. `ignored` gives each version of the user's ignored files,
+    /// Looks among the files that a call has added or changed since the tree `before`. `ignored` gives each version of the user's ignored files,
     /// with the file's name.
     pub(crate) fn note_copies(
         &self,
@@ -48,9 +48,9 @@ impl Snapshots {
         [before, after]: [&str; 2],
         ignored: &dyn Fn() -> Result<Vec<(PathBuf, PathBuf)>>,
     ) -> Result<()> {
-        let mut added = self.changes(before, after, &[])?;
-        added.retain(|_, change| change.old.is_none());
-        if added.is_empty() || self.repository.is_none() {
+        let mut written = self.changes(before, after, &[])?;
+        written.retain(|_, change| change.new.is_some());
+        if written.is_empty() || self.repository.is_none() {
             return Ok(());
         }
         let uncommitted = self.changes(&self.start()?.tree, &self.without_run(baseline)?.tree, &[])?;
@@ -65,14 +65,17 @@ impl Snapshots {
         for (name, file) in &ignored {
             by_size.entry(size(file)).or_default().push((name, file));
         }
-        let ignored_twin = |path: &Path| {
+        let ignored_twin = |path: &Path, is_new: bool| {
             let own = self.root.join(path);
-            let mut alike = by_size.get(&size(&own))?.iter();
+            let alike = by_size.get(&size(&own))?.iter();
+            // The user's watcher copies each edit into an ignored folder, so an edit is compared only with earlier versions of other files.
+            let mut alike =
+                alike.filter(|(name, file)| is_new || (*name != path && **file != self.root.join(name)));
             alike
                 .find(|(_, file)| is_same_file(file, &own))
                 .map(|(name, _)| name_of(name))
         };
-        let twins = Vec::from_iter(added.iter().filter_map(|(path, change)| {
+        let twins = Vec::from_iter(written.iter().filter_map(|(path, change)| {
             let entry = change
                 .new
                 .as_ref()
@@ -80,7 +83,7 @@ impl Snapshots {
             let twin = by_blob
                 .get(&entry.id)
                 .map(|own| name_of(own))
-                .or_else(|| ignored_twin(path))?;
+                .or_else(|| ignored_twin(path, change.old.is_none()))?;
             Some((path, entry, twin))
         }));
         if twins.is_empty() {

@@ -358,6 +358,18 @@ fn a_tracked_file_that_the_run_renames_and_rewrites_is_committed() {
 }
 
 #[test]
+fn it_asks_about_a_private_file_that_is_copied_over_a_tracked_one() {
+    let check = "{ name = 'check', run = 'true', commit = true }";
+    let (_project, ran) = after_work(
+        "data",
+        "echo customers >data; sleep 0.05",
+        "cp data README",
+        check,
+    );
+    ran.exits(3).says("README (like data)");
+}
+
+#[test]
 fn removing_a_copy_does_not_allow_a_later_one() {
     let phases = "{ name = 'check', run = 'true', commit = true }, { name = 'again', run = 'cp data copy', tools = 'write', commit = true }";
     let (project, ran) = after_work("data", "echo customers >data; sleep 0.05", "cp data copy", phases);
