@@ -188,21 +188,23 @@ pub(crate) fn is_untouched(kept: &Path, present: &Path) -> bool {
 /// Whether the files have the same content.
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
     let size = |path: &Path| Some(path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len());
-    let hash = |path: &Path| {
-        Some(
-            blake3::Hasher::new()
-                .update_reader(fs::File::open(path).ok()?)
-                .ok()?
-                .finalize(),
-        )
-    };
     match (size(one), size(other)) {
         (Some(size), Some(of_other)) => {
-            size == of_other && hash(one).is_some_and(|own| Some(own) == hash(other))
+            size == of_other && hash_of_file(one).is_some_and(|own| Some(own) == hash_of_file(other))
         }
         _ => fs::read_link(one)
             .is_ok_and(|target| fs::read_link(other).is_ok_and(|of_other| target == of_other)),
     }
+}
+
+/// It must be a regular file, since opening a pipe would wait.
+pub(crate) fn hash_of_file(file: &Path) -> Option<blake3::Hash> {
+    Some(
+        blake3::Hasher::new()
+            .update_reader(fs::File::open(file).ok()?)
+            .ok()?
+            .finalize(),
+    )
 }
 
 /// As [`is_same_file`], and both are executable or neither is.

@@ -1,6 +1,7 @@
 //! Files that a call has made equal to one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
@@ -8,7 +9,7 @@ use gatefold_core::Baseline;
 use super::private_files::name_of;
 use super::{Repository, Snapshots};
 use crate::error::Result;
-use crate::walk::is_same_file;
+use crate::walk::hash_of_file;
 use crate::writes::Move;
 
 pub(super) const COPIES: &str = "copied-files";
@@ -60,20 +61,27 @@ impl Snapshots {
                 .filter_map(|(path, change)| Some((&change.new.as_ref()?.id, path))),
         );
         let (private, ignored) = (self.private_files(), ignored()?);
-        let size = |file: &Path| Some(file.symlink_metadata().ok()?.len());
-        let mut by_size = BTreeMap::<_, Vec<_>>::new();
+        let size = |file: &Path| Some(file.symlink_metadata().ok().filter(Metadata::is_file)?.len());
+        let sizes = BTreeSet::from_iter(written.keys().filter_map(|path| size(&self.root.join(path))));
+        let mut alike = BTreeMap::<_, HashMap<_, Vec<_>>>::new();
         for (name, file) in &ignored {
-            by_size.entry(size(file)).or_default().push((name, file));
+            if let Some(size) = size(file).filter(|size| sizes.contains(size))
+                && let Some(hash) = hash_of_file(file)
+            {
+                alike
+                    .entry(size)
+                    .or_default()
+                    .entry(hash)
+                    .or_default()
+                    .push((name, file));
+            }
         }
         let ignored_twin = |path: &Path, is_new: bool| {
             let own = self.root.join(path);
-            let alike = by_size.get(&size(&own))?.iter();
+            let mut equal = alike.get(&size(&own)?)?.get(&hash_of_file(&own)?)?.iter();
             // The user's watcher copies each edit into an ignored folder, so an edit is compared only with earlier versions of other files.
-            let mut alike =
-                alike.filter(|(name, file)| is_new || (*name != path && **file != self.root.join(name)));
-            alike
-                .find(|(_, file)| is_same_file(file, &own))
-                .map(|(name, _)| name_of(name))
+            let twin = equal.find(|(name, file)| is_new || (*name != path && **file != self.root.join(name)));
+            twin.map(|(name, _)| name_of(name))
         };
         let twins = Vec::from_iter(written.iter().filter_map(|(path, change)| {
             let entry = change
