@@ -61,6 +61,23 @@ pub(crate) fn entries_below(
     std::iter::from_fn(next_folder).flatten()
 }
 
+/// The files below `root` that have several names. See [`entries_below`].
+#[cfg(target_os = "linux")]
+pub(crate) fn linked_files(
+    root: &Path,
+    enters: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
+    files_below(root, enters).filter_map(|path| {
+        let about = root.join(&path).symlink_metadata().ok()?;
+        (about.is_file() && about.nlink() > 1).then_some((path, about))
+    })
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn may_have_users_files(folder: &Path) -> bool {
+    !has_packages(folder) && !is_only_for_tools(folder)
+}
+
 /// Whether the folder has installed packages, or says that it is a cache.
 pub(crate) fn has_packages(folder: &Path) -> bool {
     let has = |sign: &&str| folder.join(sign).exists();

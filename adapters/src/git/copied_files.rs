@@ -10,7 +10,7 @@ use super::private_files::name_of;
 use super::{Repository, Snapshots};
 use crate::error::Result;
 use crate::walk::hash_of_file;
-use crate::writes::Move;
+use crate::writes::{Fingerprint, Move, Writes};
 
 pub(super) const COPIES: &str = "copied-files";
 /// Files with fewer, such as `{}`, hide nothing.
@@ -47,6 +47,7 @@ impl Snapshots {
         &self,
         baseline: &Baseline,
         [before, after]: [&str; 2],
+        writes: &Writes,
         ignored: &dyn Fn() -> Result<Vec<(PathBuf, PathBuf)>>,
     ) -> Result<()> {
         let mut written = self.changes(before, after, &[])?;
@@ -83,6 +84,13 @@ impl Snapshots {
             let twin = equal.find(|(name, file)| is_new || (*name != path && **file != self.root.join(name)));
             twin.map(|(name, _)| name_of(name))
         };
+        let saved_sizes = BTreeSet::from_iter(writes.from_outside.keys().map(|content| content.bytes));
+        let saved_twin = |path: &Path| {
+            let own = Some(self.root.join(path))
+                .filter(|own| size(own).is_some_and(|size| saved_sizes.contains(&size)))?;
+            let names = writes.from_outside.get(&Fingerprint::of(&own)?)?;
+            names.iter().find(|name| *name != path).map(|name| name_of(name))
+        };
         let twins = Vec::from_iter(written.iter().filter_map(|(path, change)| {
             let entry = change
                 .new
@@ -91,7 +99,8 @@ impl Snapshots {
             let twin = by_blob
                 .get(&entry.id)
                 .map(|own| name_of(own))
-                .or_else(|| ignored_twin(path, change.old.is_none()))?;
+                .or_else(|| ignored_twin(path, change.old.is_none()))
+                .or_else(|| saved_twin(path))?;
             Some((path, entry, twin))
         }));
         if twins.is_empty() {

@@ -30,20 +30,22 @@ impl Snapshots {
         ignored: impl Iterator<Item = &'p PathBuf>,
         began: SystemTime,
     ) -> Result<()> {
-        let private = self.private_files_with(ignored, began);
-        if private == self.private_files() {
+        let mut private = self.private_files();
+        let known = private.len();
+        private.extend(self.users_among(ignored, began));
+        if private.len() == known {
             return Ok(());
         }
         self.set_paths(PRIVATE, private)
     }
 
-    /// Adds those of the `ignored` files that no call has written.
-    pub(crate) fn private_files_with<'p>(
+    /// Those of the `ignored` files that no call has written.
+    pub(crate) fn users_among<'p>(
         &self,
         ignored: impl Iterator<Item = &'p PathBuf>,
         began: SystemTime,
     ) -> BTreeSet<String> {
-        let (mut private, written) = (self.private_files(), self.written_files());
+        let written = self.written_files();
         let is_users = |file: &&PathBuf| match &written {
             Some(written) => !file.ancestors().any(|path| written.contains(&name_of(path))),
             None => {
@@ -53,8 +55,7 @@ impl Snapshots {
                     .is_ok_and(|made| made < began)
             }
         };
-        private.extend(ignored.filter(is_users).map(|file| name_of(file)));
-        private
+        ignored.filter(is_users).map(|file| name_of(file)).collect()
     }
 
     /// Call before a call can write. A tracked file that the run renames and rewrites is as old as an ignored file of the user's.

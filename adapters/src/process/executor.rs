@@ -173,9 +173,12 @@ impl ProcessExecutor {
     ) -> std::result::Result<Report, BoxError> {
         let mut report = self.swap_back(call, spool, report).await?;
         if let (Tree::Git(before), None) = (&call.tree, &call.worktree) {
-            self.workspace.note_outside_edits(spool, before, &mut report)?;
+            let writes = self.workspace.note_outside_edits(spool, before, &mut report)?;
             if let Some(baseline) = call.baseline.as_ref().filter(|_| self.workspace.is_shared()) {
-                match self.workspace.guard_users_work(spool, baseline, before, &report) {
+                match self
+                    .workspace
+                    .guard_users_work((spool, &writes), baseline, before, &report)
+                {
                     // The run began on another machine.
                     Err(AdapterError::UnknownTree(_)) => {}
                     guarded => guarded?,

@@ -14,7 +14,7 @@ use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
 use crate::walk::is_named_like_output;
-use crate::writes::WriteLog;
+use crate::writes::{WriteLog, Writes};
 
 impl RunWorkspace {
     /// For a call that begins on `tree`.
@@ -42,13 +42,18 @@ impl RunWorkspace {
             .is_ok_and(|snapshots| snapshots.has_unknown_writes())
     }
 
-    /// Adds the outside edits to the report of a call that began on the tree `before`.
-    pub(crate) fn note_outside_edits(&self, spool: &Spool, before: &str, report: &mut Report) -> Result<()> {
+    /// Adds the outside edits to the report of a call that began on the tree `before`. Returns what is known of its writes.
+    pub(crate) fn note_outside_edits(
+        &self,
+        spool: &Spool,
+        before: &str,
+        report: &mut Report,
+    ) -> Result<Writes> {
         if let Some(look) = report.tree.clone().zip(report.tree_since) {
             *self.looked.lock().unwrap_or_else(PoisonError::into_inner) = Some(look);
         }
         let Some(tracing) = spool.order().and_then(|order| order.tracing) else {
-            return Ok(());
+            return Ok(Writes::default());
         };
         let log = WriteLog::of(spool);
         let writes = report.tree.as_ref().and_then(|_| log.read(self.checkout.root()));
@@ -56,12 +61,17 @@ impl RunWorkspace {
             self.trash_saves(&log.saves())?;
         }
         let Some(after) = &report.tree else {
-            return Ok(());
+            return Ok(Writes::default());
         };
         let writes = match writes {
             Some(writes) => writes,
             None if tracing.is_required => self.snapshots()?.unknown_writes(before, after)?,
-            None => return self.snapshots()?.note_unknown_writes(),
+            None => {
+                return self
+                    .snapshots()?
+                    .note_unknown_writes()
+                    .map(|()| Writes::default());
+            }
         };
         let before = self.paths_of(before)?;
         self.snapshots()?.note_writes(&writes, &before)?;
@@ -81,13 +91,13 @@ impl RunWorkspace {
         self.trash_saves(writes.saved.iter().filter(|save| !is_in_trees(save)))?;
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;
-        Ok(())
+        Ok(writes)
     }
 
     /// Call after [`note_outside_edits`](Self::note_outside_edits), with the baseline from before the call.
     pub(crate) fn guard_users_work(
         &self,
-        spool: &Spool,
+        (spool, writes): (&Spool, &Writes),
         earlier: &Baseline,
         before: &str,
         report: &Report,
@@ -107,11 +117,11 @@ impl RunWorkspace {
         snapshots.write_overwritten_edits([earlier, &baseline], [before, after], &|number| {
             Ok(trash[number].open()?.join(CHANGED))
         })?;
-        snapshots.note_copies(&baseline, [before, after], &|| {
+        snapshots.note_copies(&baseline, [before, after], writes, &|| {
             let (groups, _) = self.ignored_groups(after)?;
             let ignored = groups.iter().flat_map(|(_, files)| files);
             let mut versions = WriteLog::of(spool).saves();
-            for name in snapshots.private_files_with(ignored, baseline.since.into()) {
+            for name in &snapshots.private_files() | &snapshots.users_among(ignored, baseline.since.into()) {
                 let places = [&self.snapshots.join(IGNORED).join(KEPT), self.checkout.root()];
                 versions.extend(places.map(|folder| (PathBuf::from(&name), folder.join(&name))));
             }

@@ -1,11 +1,12 @@
 //! Follows the logs of the run's other calls, so that their writes are not kept as somebody's saves.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::log::{Record, WRITING, is_put_after};
+use super::fingerprints::Stamp;
+use super::log::Record;
 
 pub(super) struct ConcurrentCalls {
     folder: PathBuf,
@@ -15,7 +16,9 @@ pub(super) struct ConcurrentCalls {
 #[derive(Default)]
 struct Log {
     bytes_read: u64,
-    last_by_file: HashMap<PathBuf, Record>,
+    written: HashSet<PathBuf>,
+    /// See [`Record::Own`]. The key is the inode.
+    own: HashMap<u64, Stamp>,
 }
 
 impl ConcurrentCalls {
@@ -26,31 +29,21 @@ impl ConcurrentCalls {
         }
     }
 
-    /// Whether one of them has written the file at any time.
-    pub(super) fn share(&mut self, path: &Path) -> bool {
-        !self.last_records(path).is_empty()
+    pub(super) fn have_written(&mut self, path: &Path) -> bool {
+        self.logs().any(|log| log.written.contains(path))
     }
 
-    /// Whether one of them is writing `file`, or was the last to do so. `path` is its name in the checkout.
-    pub(super) fn explain(&mut self, path: &Path, file: &Path) -> bool {
-        let records = self.last_records(path);
-        let is_theirs = records.iter().any(|record| match record {
-            // A call may have taken the end of another's write for its own, so its copy can be too early.
-            Record::Left(.., time) | Record::Built(_, time) => !is_put_after(file, time.after(WRITING)),
-            _ => true,
-        });
-        // One that has begun to write meanwhile has kept what it found.
-        is_theirs || records != self.last_records(path)
+    /// Whether `file` is just as one of them has left it, with no save in it that is not kept.
+    pub(super) fn have_left(&mut self, file: &Path) -> bool {
+        let mut logs = self.logs();
+        Stamp::of(file).is_some_and(|stamp| logs.any(|log| log.own.get(&stamp.inode) == Some(&stamp)))
     }
 
-    fn last_records(&mut self, path: &Path) -> Vec<Record> {
+    fn logs(&mut self) -> impl Iterator<Item = &Log> {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             _ = self.logs.entry(entry.path()).or_default().read_on(&entry.path());
         }
-        self.logs
-            .values()
-            .filter_map(|log| log.last_by_file.get(path).cloned())
-            .collect()
+        self.logs.values()
     }
 }
 
@@ -62,8 +55,11 @@ impl Log {
         // The last one may be half written.
         while let Some(Ok(record)) = records.next() {
             self.bytes_read = start + records.byte_offset() as u64;
-            if let Record::Writing(path) | Record::Left(path, ..) | Record::Built(path, _) = &record {
-                self.last_by_file.insert(path.into(), record);
+            match record {
+                Record::Writing(path) | Record::Built(path, _) => _ = self.written.insert(path.into()),
+                Record::Own(stamp) => _ = self.own.insert(stamp.inode, stamp),
+                Record::NotOwn(inode) => _ = self.own.remove(&inode),
+                _ => {}
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::inotify::ReadFlags;
 
 use super::system_calls::Intent;
-use crate::walk::{copy_file, files_below};
+use crate::walk::{copy_file, linked_files};
 
 /// A device, and an inode on it.
 type Inode = (u64, u64);
@@ -33,7 +33,7 @@ impl<'f> KeptLinks<'f> {
     pub(super) fn copy_before(&self, intent: &Intent, checkout: &Path) -> io::Result<()> {
         let inode = match intent {
             // It opens the file, or truncates it, which makes no event.
-            Intent::Change(path, done) if ReadFlags::CLOSE_WRITE.contains(*done) => {
+            Intent::Change { path, done, .. } if ReadFlags::CLOSE_WRITE.contains(*done) => {
                 shared_inode(&checkout.join(path))
             }
             _ => None,
@@ -51,10 +51,12 @@ impl<'f> KeptLinks<'f> {
 
     fn list(&self) -> HashMap<Inode, Vec<PathBuf>> {
         let mut links = HashMap::<_, Vec<_>>::new();
-        let files_of = |folder: &'f PathBuf| files_below(folder, |_| true).map(move |path| folder.join(path));
-        for file in self.folders.iter().flat_map(files_of) {
-            if let Some(inode) = shared_inode(&file) {
-                links.entry(inode).or_default().push(file);
+        for folder in self.folders {
+            for (path, about) in linked_files(folder, |_| true) {
+                links
+                    .entry((about.dev(), about.ino()))
+                    .or_default()
+                    .push(folder.join(path));
             }
         }
         links

@@ -11,7 +11,7 @@ use super::log::{Record, WRITING};
 use super::log_writer::LogWriter;
 use super::watches::renamed;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{has_packages, is_named_like_output, is_only_for_tools};
+use crate::walk::{has_packages, is_named_like_output, may_have_users_files};
 
 pub(super) struct Generated {
     root: PathBuf,
@@ -56,11 +56,9 @@ impl Generated {
 
     /// People also save files in folders such as `build`, and commit in repositories inside the project.
     pub(super) fn may_have_saves(&self, folder: &Path) -> bool {
-        let full = self.root.join(folder);
-        !(folder.starts_with(OWN_FOLDER)
-            || folder == Path::new(".git")
-            || is_only_for_tools(&full)
-            || has_packages(&full))
+        !folder.starts_with(OWN_FOLDER)
+            && folder != Path::new(".git")
+            && may_have_users_files(&self.root.join(folder))
     }
 
     pub(super) fn add_folder(&mut self, folder: &Path, log: &mut LogWriter) {
@@ -70,7 +68,7 @@ impl Generated {
     }
 
     pub(super) fn rename_folder(&mut self, from: &Path, to: &Path, log: &mut LogWriter) {
-        for (path, time) in renamed(&self.built, from, to) {
+        for (path, time) in renamed(self.built.range(from.to_owned()..), from, to) {
             self.set(&path, time, log);
         }
         self.add_folder(from, log);

@@ -4,36 +4,45 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use crate::walk::{files_below, has_packages, is_only_for_tools};
+use gatefold::{Clock, SystemClock};
+use gatefold_core::Time;
 
-/// A name outside the checkout is never found, so searching may take only one part in this many of the time.
-const TIME_SHARE: u32 = 10;
+use super::versions::CLOCK_TICK_MILLIS;
+use crate::walk::{changed_at, linked_files, may_have_users_files};
 
 pub(super) struct Links {
     root: PathBuf,
+    by_inode: HashMap<u64, Names>,
+    searched_at: Option<Time>,
+}
+
+#[derive(Default)]
+struct Names {
     /// Some may be out of date.
-    names: HashMap<u64, BTreeSet<PathBuf>>,
-    next_search: Instant,
+    known: BTreeSet<PathBuf>,
+    /// How many a search would not find, such as those outside the checkout.
+    elsewhere: u64,
 }
 
 impl Links {
     pub(super) fn new(root: PathBuf) -> Self {
         Self {
             root,
-            names: HashMap::new(),
-            next_search: Instant::now(),
+            by_inode: HashMap::new(),
+            searched_at: None,
         }
     }
 
     /// Call before `from` is linked to `to`.
     pub(super) fn add(&mut self, from: &Path, to: &Path) {
         if let Some(about) = self.about(from) {
-            self.names
-                .entry(about.ino())
-                .or_default()
-                .extend([from.into(), to.into()]);
+            // Afterwards, the file's change time would suggest that somebody else has linked it.
+            if !self.by_inode.contains_key(&about.ino()) {
+                self.other_names(from);
+            }
+            let names = self.by_inode.entry(about.ino()).or_default();
+            names.known.extend([from.into(), to.into()]);
         }
     }
 
@@ -48,38 +57,49 @@ impl Links {
         let Some(about) = self.about(path).filter(|about| about.nlink() > 1) else {
             return Vec::new();
         };
-        let known = self.known_besides(path, about.ino());
-        if known.len() as u64 + 1 >= about.nlink() || Instant::now() < self.next_search {
-            return known;
+        let missing = |others: &[PathBuf]| about.nlink().saturating_sub(others.len() as u64 + 1);
+        let mut others = self.known_besides(path, about.ino());
+        let may_have_new_name = match self.by_inode.get(&about.ino()) {
+            Some(names) => missing(&others) > names.elsewhere,
+            None => changed_at(&self.root.join(path)) >= self.searched_at,
+        };
+        if may_have_new_name {
+            self.search();
+            others = self.known_besides(path, about.ino());
         }
-        self.search();
-        self.known_besides(path, about.ino())
+        let names = self.by_inode.entry(about.ino()).or_default();
+        names.known.insert(path.to_owned());
+        names.elsewhere = missing(&others);
+        others
     }
 
     fn known_besides(&self, path: &Path, inode: u64) -> Vec<PathBuf> {
         let is_other =
             |name: &&PathBuf| *name != path && self.about(name).is_some_and(|about| about.ino() == inode);
-        self.names
+        let known = self
+            .by_inode
             .get(&inode)
             .into_iter()
-            .flatten()
-            .filter(is_other)
-            .cloned()
-            .collect()
+            .flat_map(|names| &names.known);
+        known.filter(is_other).cloned().collect()
     }
 
     fn search(&mut self) {
-        let start = Instant::now();
-        let is_users = |folder: &Path| {
-            let folder = self.root.join(folder);
-            !has_packages(&folder) && !is_only_for_tools(&folder)
-        };
-        for path in files_below(&self.root, is_users) {
-            if let Some(about) = self.about(&path).filter(|about| about.nlink() > 1) {
-                self.names.entry(about.ino()).or_default().insert(path);
-            }
+        self.searched_at = Some(Time(SystemClock.now().0.saturating_sub(CLOCK_TICK_MILLIS)));
+        let mut found = HashMap::<_, (u64, Vec<_>)>::new();
+        for (path, about) in linked_files(&self.root, |folder| may_have_users_files(&self.root.join(folder)))
+        {
+            found
+                .entry(about.ino())
+                .or_insert((about.nlink(), Vec::new()))
+                .1
+                .push(path);
         }
-        self.next_search = start + start.elapsed() * TIME_SHARE;
+        for (inode, (count, paths)) in found {
+            self.by_inode.entry(inode).or_default().known.extend(paths);
+            let present = self.known_besides(Path::new(""), inode).len() as u64;
+            self.by_inode.entry(inode).or_default().elsewhere = count.saturating_sub(present);
+        }
     }
 
     fn about(&self, path: &Path) -> Option<Metadata> {

@@ -1,6 +1,6 @@
 //! What a call has written, as its supervisor saw it. The log is in the call's spool, so it outlasts a crash.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,6 +11,8 @@ use std::time::{Duration, SystemTime};
 use gatefold_core::{Hash, Time};
 use serde::{Deserialize, Serialize};
 
+use super::authors::Authors;
+use super::fingerprints::{Fingerprint, Stamp};
 use crate::spool::Spool;
 
 const LOG: &str = "log";
@@ -23,14 +25,20 @@ const CONCURRENT: &str = "concurrent";
 pub(super) const WRITING: Duration = Duration::from_secs(1);
 
 /// One line of the log. Paths are relative to the checkout, and a copy is known by its number.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) enum Record {
     /// The first line. A log without it is incomplete.
     Begun,
     /// The call is about to change the file.
     Writing(OsString),
-    /// The call has left the file like this. Without a copy, there is no file. The hash and the time are for concurrent calls.
-    Left(OsString, Option<u64>, Option<Hash>, Time),
+    /// The call has left the file like this. Without a copy, there is no file. The hash is for concurrent calls.
+    Left(OsString, Option<u64>, Option<Hash>, Option<Stamp>),
+    /// The call has left a file with no save in it that is not kept. So a concurrent call may write over that.
+    Own(Stamp),
+    /// Takes that back, for this inode.
+    NotOwn(u64),
+    /// Somebody else has written this version of a file.
+    Saved(OsString, Fingerprint, Stamp),
     /// The call was about to change the file, and found it like this.
     Found(OsString, Option<u64>),
     /// The call is about to rename or link a file.
@@ -91,8 +99,10 @@ pub(crate) struct Writes {
     pub(crate) histories: BTreeMap<PathBuf, History>,
     /// In order.
     pub(crate) moves: Vec<Move>,
-    /// See [`WriteLog::saves`]. What a concurrent call has written is left out.
+    /// See [`WriteLog::saves`].
     pub(crate) saved: Vec<(PathBuf, PathBuf)>,
+    /// What somebody else has written during the call, unless the run had written the same before. The call may have copied it.
+    pub(crate) from_outside: HashMap<Fingerprint, BTreeSet<PathBuf>>,
     /// When the call last changed each file of build output.
     built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
@@ -223,9 +233,11 @@ impl WriteLog {
         let version =
             |copy: Option<u64>| copy.map_or(Version::Missing, |number| Version::Copy(self.copy(number)));
         let mut latest = BTreeMap::new();
+        let mut authors = Authors::default();
         for record in records(&self.0.join(LOG))? {
+            authors.note(&record, false);
             match record {
-                Record::Begun => {}
+                Record::Begun | Record::Own(_) | Record::NotOwn(_) | Record::Saved(..) => {}
                 Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
                 Record::Left(path, copy, ..) => {
                     latest.insert(path.clone(), version(copy));
@@ -262,6 +274,7 @@ impl WriteLog {
         let mut concurrent = BTreeMap::<PathBuf, Concurrent>::new();
         for other in fs::read_dir(self.concurrent()).ok()?.flatten() {
             for record in records(&other.path())? {
+                authors.note(&record, true);
                 match record {
                     Record::Writing(path) => concurrent.entry(path.into()).or_default().writes += 1,
                     Record::Left(path, _, hash, _) => {
@@ -276,17 +289,15 @@ impl WriteLog {
         let mut histories = std::mem::take(&mut writes.histories);
         histories.retain(|path, _| !writes.include(path));
         writes.histories = histories;
-        let mut explained = BTreeSet::new();
         for (path, others) in concurrent {
             let own = writes.histories.remove(&path);
-            if own.is_some_and(|own| others.fail_to_explain(&own, &root.join(&path))) {
+            if own.is_some_and(|own| own.is_mixed || others.fail_to_explain(&own, &root.join(&path))) {
                 writes.histories.insert(path, History::mixed());
             } else {
-                explained.insert(path);
+                writes.others.insert(path);
             }
         }
-        writes.saved.retain(|(path, _)| !explained.contains(path));
-        writes.others.extend(explained);
+        writes.from_outside = authors.written_outside_first();
         Some(writes)
     }
 }

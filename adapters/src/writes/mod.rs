@@ -3,10 +3,14 @@
 //! A file does not say who wrote it. So the sandbox stops each system call that could change a file, until the supervisor has
 //! noted its path in the call's [`WriteLog`]. Any change that the log does not explain is an outside edit.
 
+mod authors;
+#[cfg(target_os = "linux")]
+mod changed_files;
 #[cfg(target_os = "linux")]
 mod concurrent;
 #[cfg(target_os = "linux")]
 mod copy_on_write;
+mod fingerprints;
 #[cfg(target_os = "linux")]
 mod generated;
 #[cfg(target_os = "linux")]
@@ -23,8 +27,11 @@ mod system_calls;
 #[cfg(target_os = "linux")]
 mod tracer;
 #[cfg(target_os = "linux")]
+mod versions;
+#[cfg(target_os = "linux")]
 mod watches;
 
+pub(crate) use fingerprints::Fingerprint;
 pub(crate) use log::{History, Move, Version, WriteLog, Writes};
 #[cfg(target_os = "linux")]
 pub(crate) use system_calls::install_filter;

@@ -15,7 +15,7 @@ use crate::walk::{changed_at, is_compiled, is_same_file, is_untouched};
 
 pub(super) struct Saves {
     root: PathBuf,
-    began: Time,
+    pub(super) began: Time,
     /// The folders with the copies from before the call.
     kept: Vec<PathBuf>,
     uncopied: HashSet<PathBuf>,

@@ -71,6 +71,7 @@ const SYSTEM_CALLS: &[(i64, Operand, Kind)] = &[
     (libc::SYS_fchmodat, FIRST_AT, Kind::ChangeMode),
     (SYS_FCHMODAT2, FIRST_AT, Kind::ChangeMode),
     (libc::SYS_truncate, FIRST, Kind::Truncate),
+    (libc::SYS_ftruncate, (Some(0), None), Kind::Truncate),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -134,8 +135,13 @@ pub(crate) fn install_filter() -> Result<OwnedFd, BoxError> {
 /// What a stopped system call is about to do. Paths are absolute, until they are made relative to the checkout.
 pub(super) enum Intent {
     Nothing,
-    /// With the inotify event that will say that it is done. For an open file, that is its closing.
-    Change(PathBuf, ReadFlags),
+    Change {
+        path: PathBuf,
+        /// The inotify event that will say that it is done. For an open file, that is its closing.
+        done: ReadFlags,
+        /// It opens the file only to add to its end.
+        appends: bool,
+    },
     Link {
         /// None if the file has no name in the checkout yet, as with `O_TMPFILE`.
         from: Option<PathBuf>,
@@ -182,20 +188,20 @@ impl Caller {
             let flags = u32::from_ne_bytes(self.read(self.arguments[1].wrapping_add(RING_FLAGS))?);
             return Ok((flags & KERNEL_THREAD != 0).then_some(Intent::PolledRing));
         };
+        let flags = match kind {
+            Kind::Open(Some(argument)) => self.arguments[usize::from(*argument)] as i32,
+            Kind::OpenHow => u64::from_ne_bytes(self.read(self.arguments[2])?) as i32,
+            _ => 0,
+        };
+        let appends = flags & (libc::O_APPEND | libc::O_TRUNC) == libc::O_APPEND;
         let change = |follows_links, done| {
             Ok(self
                 .path(*operand, follows_links)?
-                .map(|path| Intent::Change(path, done)))
+                .map(|path| Intent::Change { path, done, appends }))
         };
         match kind {
-            Kind::OpenHow => {
-                let flags = u64::from_ne_bytes(self.read(self.arguments[2])?) as i32;
-                if WRITING.iter().all(|flag| flags & flag == 0) {
-                    return Ok(None);
-                }
-                change(true, ReadFlags::CLOSE_WRITE)
-            }
-            Kind::Open(_) => change(true, ReadFlags::CLOSE_WRITE),
+            Kind::OpenHow if WRITING.iter().all(|flag| flags & flag == 0) => Ok(None),
+            Kind::Open(_) | Kind::OpenHow => change(true, ReadFlags::CLOSE_WRITE),
             Kind::Create => change(false, ReadFlags::CREATE),
             Kind::Link(old) => {
                 let from = self.path(*old, false).ok().flatten();

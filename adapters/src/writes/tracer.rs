@@ -7,14 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::inotify::{self, CreateFlags};
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
 use super::copy_on_write::KeptLinks;
 use super::recorder::{Recorder, SETTLING};
 use super::system_calls::{Intent, intent_of, link_to};
-use super::watches::Watches;
+use super::watches::{ENDS_OF_WRITES, Watches, new_inotify};
 use crate::spool::Tracing;
 
 /// Holds None once the log is finished.
@@ -40,15 +39,13 @@ impl Tracer {
                 .collect(),
         };
         // Without it, each write is taken to end a moment later.
-        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
-            .ok()
-            .map(Arc::new);
+        let events = new_inotify();
         let recorder = Recorder::new(
             checkout.folder.try_clone()?,
             mark,
             tracing,
             log,
-            Watches::new(events.clone()),
+            Watches::new(events.clone(), ENDS_OF_WRITES),
         )?;
         let tracer = Self(Arc::new(Mutex::new(Some(recorder))));
         let (answering, watching) = (tracer.clone(), tracer.clone());
@@ -116,7 +113,7 @@ impl Tracer {
                     Err(_) => {
                         self.recorder()
                             .iter_mut()
-                            .for_each(|recorder| recorder.writer.give_up());
+                            .for_each(|recorder| recorder.versions.writer.give_up());
                         respond(stopped.id, None);
                     }
                 }
@@ -149,8 +146,8 @@ impl Checkout {
                 .map(Path::to_owned)
         };
         match intent {
-            Intent::Change(path, done) => {
-                inside(&path).map_or(Intent::Nothing, |path| Intent::Change(path, done))
+            Intent::Change { path, done, appends } => {
+                inside(&path).map_or(Intent::Nothing, |path| Intent::Change { path, done, appends })
             }
             Intent::Link { from, to } => {
                 let from = from.as_deref().and_then(inside);

@@ -203,6 +203,16 @@ fn a_save_goes_to_the_trash_whatever_the_call_does_before_and_after() {
         ),
         ("exec 3>data/f; sleep 0.3", "echo mine 1 >>data/f", "rm data/f"),
         (
+            "exec 3>data/f; sleep 0.3",
+            "echo mine 1 >data/f; sleep 0.3",
+            "echo all my own >&3",
+        ),
+        (
+            "echo own >dist/f",
+            "echo mine 1 >dist/f",
+            "mv dist/f dist/g; rm dist/g",
+        ),
+        (
             ":",
             "echo mine 1 >data/f",
             "ln data/f dist/link; echo own >dist/link",
@@ -246,6 +256,127 @@ fn calls_that_write_one_file_at_once_leave_nothing_in_the_trash() {
     let phase = r#"{ name = 'both', for_each = "['a', 'b']", run = 'sh "$NOTES/call.sh"' }"#;
     project.play(phase, &[]).exits(0);
     assert_eq!(project.shell("find .gatefold -name log"), "");
+}
+
+/// Two calls at once. The second runs its code once the first has come to `go`, and the first ends last.
+fn two_calls(first: &str, second: &str) -> (TestProject, &'static str) {
+    let project = project_with(&format!(
+        r#"after() {{ until [ -e ~/turns/$1 ]; do sleep 0.01; done; }}
+        go() {{ : >~/turns/go; after done; }}
+        if [ ${{GATEFOLD_PHASE##*/}} = one ]; then after ready; {first}; else : >~/turns/ready; after go; {second}; : >~/turns/done; fi"#
+    ));
+    project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+    let phases = r#"{ name = 'both', shared_tree = true, parallel = [{ name = 'one', run = 'sh "$NOTES/call.sh"', tools = 'write' }, { name = 'two', run = 'sh "$NOTES/call.sh"', tools = 'write' }] }, { name = 'save', run = 'true', commit = true }"#;
+    (project, phases)
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_between_the_writes_of_two_calls_is_kept_and_theirs_are_not() {
+    for (first, second) in [
+        ("echo own >F; turn; go", "echo own again >F"),
+        ("truncate -s 17M F; sleep 0.3; turn; go", "rm F"),
+        ("echo own >F; turn; go; rm F", "echo own >>F"),
+        ("exec 3>>F; go; turn; rm F", "echo own >>F"),
+        ("exec 3>>F; sleep 0.3; turn; go", "rm F"),
+        (
+            "echo own >F; turn; go",
+            "perl -e 'open f, \">>F\"; truncate f, 0'",
+        ),
+    ] {
+        for file in ["data/f", "dist/f"] {
+            let (project, phases) = two_calls(&first.replace('F', file), &second.replace('F', file));
+            project.play(phases, &[&format!("echo mine 1 >{file}")]).exits(0);
+            assert_eq!(project.shell(MINE_IN_TRASH), "1\n", "{first}; {second}; {file}");
+        }
+    }
+    let writes =
+        "for f in data/f dist/f; do echo $$ $GATEFOLD_PHASE >$f; truncate -s 17M $f.large; done; sleep 0.3";
+    let (project, phases) = two_calls(&format!("{writes}; go; rm data/* dist/*"), writes);
+    project.play(phases, &[]).exits(0);
+    assert_eq!(project.shell("ls .gatefold/trash; true"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_edit_of_a_file_that_one_call_has_open_and_another_has_written_holds_up_the_commit() {
+    let (project, phases) = two_calls("go; exec 3>>a; sleep 0.3; turn; echo own >&3", "echo two >>a");
+    project.play(phases, &["echo mine >>a"]).exits(3);
+    assert_eq!(project.shell("git grep -l mine HEAD; true"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_copy_of_a_version_that_is_gone_again_is_asked_about() {
+    for (file, save, again) in [
+        (".env", "echo private >.env", "rm .env"),
+        ("notes", "echo private >notes", "echo more >>notes"),
+        (
+            "data/in/f",
+            "mkdir -p data/in; echo private >data/in/f",
+            "rm -r data",
+        ),
+        ("dist/in/f", "mv ~/in dist", "mv dist/in ~"),
+        ("dist/f", "seq 300000 >dist/f", "rm dist/f"),
+        (
+            "dist/db",
+            "(exec >dist/db; echo private; until [ -s settings ]; do sleep 0.01; done; echo more) 2>&1 & sleep 0.1",
+            "until grep -q more dist/db; do sleep 0.01; done",
+        ),
+    ] {
+        let project = project_with(&format!("turn; cat {file} >settings; turn"));
+        project.shell("echo dist >>.git/info/exclude; mkdir dist ~/in; echo private >~/in/f; sleep 0.05");
+        project
+            .play(BUILD, &[save, again])
+            .exits(3)
+            .says(&format!("settings (like {file})"));
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_copy_is_found_among_more_folders_than_are_watched() {
+    let project = project_with("turn; cp data/z/z/f settings; turn");
+    project.shell("mkdir -p data/z/z; cd data; seq 5000 | xargs mkdir");
+    let save = "echo private >data/z/z/f; until grep -q Saved .git/gatefold/calls/r/*/writes/log; do sleep 0.01; done";
+    project
+        .play(BUILD, &[save, "rm data/z/z/f"])
+        .exits(3)
+        .says("settings (like data/z/z/f)");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn what_a_watcher_copies_of_the_calls_files_raises_no_question() {
+    let project =
+        project_with("echo own >>a; seq 300000 >>b; echo fresh >new; turn; sed -i s/none// a b new");
+    project.shell("mkdir data");
+    project
+        .play(BUILD, &["sleep 0.02; cp a b new data; sleep 0.3; rm data/new"])
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn what_the_call_takes_from_a_cache_raises_no_question() {
+    let project = project_with(
+        "mkdir data; sleep 0.2; : >data/CACHEDIR.TAG; mkdir data/doc; echo licence | tee data/one data/doc/one >data/doc/two
+        sleep 0.2; cp data/one .; mv data/doc .; sleep 0.2",
+    );
+    project.play(BUILD, &[]).exits(0);
+    assert_eq!(project.shell("git status --short"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_link_that_the_user_makes_during_the_call_is_followed_at_once() {
+    let project = project_with("echo own >>data/first; turn; echo own >>data/link");
+    project.shell("mkdir data; cd data; seq 15000 | xargs touch; : >first; ln first ~/outside");
+    project.play(BUILD, &["ln a data/link"]).exits(0);
+    assert_eq!(
+        project.shell("git status --short; git show HEAD:a | tail -1"),
+        "own\n"
+    );
 }
 
 #[test]

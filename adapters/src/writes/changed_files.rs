@@ -1,0 +1,148 @@
+//! Finds the files that anybody changes in the checkout during a call. A call's reads are not seen, so any of their versions may
+//! be what it has copied.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use gatefold::{Clock, SystemClock};
+use gatefold_core::Time;
+use rustix::fs::inotify::{ReadFlags, WatchFlags};
+
+use super::recorder::SETTLING;
+use super::versions::CLOCK_TICK_MILLIS;
+use super::watches::{Watches, new_inotify};
+use crate::walk::{changed_at, entries_below, is_compiled, may_have_users_files, was_moved};
+
+const WATCHED: WatchFlags = WatchFlags::CREATE
+    .union(WatchFlags::MODIFY)
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::MOVED_TO)
+    .union(WatchFlags::DONT_FOLLOW)
+    .union(WatchFlags::EXCL_UNLINK);
+/// The user's other programs need watches too. With more folders, all are listed again and again.
+const MOST_WATCHES: usize = 5000;
+/// After listing all folders, wait this many times as long.
+const WAIT_FACTOR: u32 = 5;
+/// The longest that one look holds up the call's writes.
+const LOOKING: Duration = Duration::from_millis(20);
+
+pub(super) struct ChangedFiles {
+    root: PathBuf,
+    /// They are not the recorder's, whose events must not be crowded out. A brief call that writes nothing needs none.
+    watches: Option<Watches>,
+    /// Each with the time after which a change in it counts.
+    folders: VecDeque<(PathBuf, Time)>,
+    files: VecDeque<(PathBuf, Time)>,
+    /// When the call renamed each of these folders, by inode.
+    renamed: HashMap<u64, Time>,
+    /// A change after this time may have made no event.
+    listed_at: Time,
+    must_list: bool,
+    /// When the listing that is under way began.
+    listing: Option<Instant>,
+    next_listing: Instant,
+    next_look: Instant,
+}
+
+impl ChangedFiles {
+    pub(super) fn new(root: PathBuf, since: Time) -> Self {
+        Self {
+            root,
+            watches: None,
+            folders: VecDeque::new(),
+            files: VecDeque::new(),
+            renamed: HashMap::new(),
+            listed_at: since,
+            must_list: true,
+            listing: None,
+            next_listing: Instant::now(),
+            next_look: Instant::now(),
+        }
+    }
+
+    /// Gives `found` some of the files that have changed since the last look. It takes at most half of the time.
+    pub(super) fn look(&mut self, mut found: impl FnMut(&Path, &Metadata)) {
+        let start = Instant::now();
+        if start < self.next_look {
+            return;
+        }
+        self.read_events();
+        if self.must_list && self.listing.is_none() && start >= self.next_listing {
+            self.folders.push_back((PathBuf::new(), self.listed_at));
+            self.listed_at = Time(SystemClock.now().0.saturating_sub(CLOCK_TICK_MILLIS));
+            (self.must_list, self.listing) = (false, Some(start));
+        }
+        while start.elapsed() < LOOKING {
+            if let Some((path, since)) = self.files.pop_front() {
+                let file = self.root.join(&path);
+                if changed_at(&file) > Some(since)
+                    && let Some(about) = file.symlink_metadata().ok().filter(Metadata::is_file)
+                {
+                    found(&path, &about);
+                }
+            } else if let Some((folder, since)) = self.folders.pop_front() {
+                self.list(folder, since);
+            } else {
+                if let Some(began) = self.listing.take() {
+                    self.next_listing = Instant::now() + (began.elapsed() * WAIT_FACTOR).max(SETTLING);
+                }
+                break;
+            }
+        }
+        self.next_look = Instant::now() + start.elapsed();
+    }
+
+    /// Call before the call renames a folder. That brings no file of anybody else's.
+    pub(super) fn note_own_rename(&mut self, folder: &Metadata) {
+        self.renamed.insert(folder.ino(), SystemClock.now());
+    }
+
+    fn watches(&mut self) -> &mut Watches {
+        self.watches
+            .get_or_insert_with(|| Watches::new(new_inotify(), WATCHED))
+    }
+
+    fn read_events(&mut self) {
+        let events = self.watches().read();
+        self.must_list |= events.is_err();
+        let mut files = BTreeSet::new();
+        for (path, event) in events.unwrap_or_default() {
+            if event.contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.must_list = true;
+            } else if event.contains(ReadFlags::ISDIR) {
+                self.folders.push_front((path, Time(0)));
+            } else {
+                files.insert(path);
+            }
+        }
+        // These go before the rest of a long listing.
+        files
+            .into_iter()
+            .for_each(|path| self.files.push_front((path, Time(0))));
+    }
+
+    fn list(&mut self, folder: PathBuf, since: Time) {
+        let (root, whole) = (self.root.clone(), self.root.join(&folder));
+        if folder.file_name().is_some() && !may_have_users_files(&whole) {
+            return;
+        }
+        self.must_list |= self.watches().len() >= MOST_WATCHES || !self.watches().add(&root, &folder);
+        let about = whole.symlink_metadata().ok();
+        let since = match about.and_then(|about| self.renamed.get(&about.ino())) {
+            Some(renamed) => since.max(*renamed),
+            // Moving a folder keeps the times of its files.
+            None if changed_at(&whole) > Some(since) && was_moved(&whole) => Time(0),
+            None => since,
+        };
+        for (path, is_folder) in entries_below(&root, folder, |_| false) {
+            if is_folder {
+                self.folders.push_back((path, since));
+            } else if !is_compiled(&path) {
+                self.files.push_back((path, since));
+            }
+        }
+    }
+}
