@@ -71,14 +71,14 @@ pub enum AdapterError {
     #[error("this machine cannot confine the run: {0}")]
     NoSandbox(String),
     #[error(
-        "this machine cannot confine a run in your own checkout: namespaces are not available ({0}), and Landlock cannot \
+        "this machine cannot confine a run in your own checkout: namespaces cannot be set up ({0}), and Landlock cannot \
          guard .git and the store inside a folder that it lets an agent write"
     )]
     NeedsWorktree(String),
     #[error(
-        "the mode makes commits in your checkout, and this machine cannot tell a call's writes from edits that you save meanwhile"
+        "this machine cannot see which files a call writes in your checkout ({0}), so a call could destroy what you save meanwhile"
     )]
-    CannotTrace,
+    CannotTrace(String),
     #[error("line {1} of {path} has a password or a token, which only namespaces could hide from a call that needs git's settings", path = .0.display())]
     LoginInGitSettings(PathBuf, usize),
     #[error("nobody plays the role `{0}`")]

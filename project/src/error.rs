@@ -214,7 +214,10 @@ impl From<AdapterError> for Error {
                 "start the run with --worktree, which Landlock can confine; or allow namespaces, as docs/sandbox.md \
                  describes; or go without a sandbox, with --sandbox off",
             ),
-            AdapterError::CannotTrace => Self::refused(error, "start the run with --branch or --worktree"),
+            AdapterError::CannotTrace(_) => Self::refused(
+                error,
+                "start the run with --branch or --worktree; or go without a sandbox, with --sandbox off",
+            ),
             AdapterError::LoginInGitSettings(..) => Self::usage(
                 error,
                 "move it to a credential helper, as `git help credentials` describes; or let calls read it, by adding the file to `allow.read` in your own settings",

@@ -56,7 +56,7 @@ impl ProcessExecutor {
                     .baseline
                     .as_ref()
                     .map_or(SystemClock.now(), |baseline| baseline.since);
-                workspace.keep_ignored_files(&spool.name(), (tree, began), self.sandbox.as_ref())?
+                workspace.keep_ignored_files(&spool.name(), (tree, began), self.sandbox.is_some())?
             }
             _ => Vec::new(),
         };

@@ -28,7 +28,6 @@ use crate::agents::{OwnReport, Transcript};
 use crate::sandbox::Confined;
 use crate::spool::{Order, Spool};
 use crate::variables::REPORT_VARIABLE;
-use crate::writes::WriteLog;
 use crate::{Checkout, Environment, Vault};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -140,16 +139,14 @@ impl<'a> Running<'a> {
         let stdin = File::open(spool.stdin())?;
         let (report_exit, exit) = mpsc::channel();
         let mut program = None;
-        let mut listener = None;
         let mut confined = None;
         if let Some(request) = &order.sandbox {
-            let mut started = Confined::start(
+            let started = Confined::start(
                 request,
                 mark,
                 &command,
                 (stdin, stdout_end.into(), stderr_end.into()),
             )?;
-            listener = started.take_tracing();
             let wait = started.waiter()?;
             let report_exit = report_exit.clone();
             thread::spawn(move || report_exit.send(wait().unwrap_or(ExitStatus::from_raw(SIGKILL))));
@@ -162,11 +159,10 @@ impl<'a> Running<'a> {
                 .process_group(0);
             program = Some(Pid::from_child(&command.spawn()?));
         }
-        if order.tracing.is_some() && listener.is_none() {
-            WriteLog::of(spool).give_up();
-        }
         #[cfg(target_os = "linux")]
-        let tracer = listener
+        let tracer = confined
+            .as_ref()
+            .and_then(|confined| confined.borrow_mut().take_tracing())
             .zip(order.tracing.as_ref())
             .map(|(listener, tracing)| {
                 crate::writes::Tracer::start(
@@ -174,7 +170,7 @@ impl<'a> Running<'a> {
                     File::open(&order.snapshots.root)?,
                     mark,
                     tracing,
-                    WriteLog::of(spool),
+                    crate::writes::WriteLog::of(spool),
                 )
             })
             .transpose()?;
@@ -342,6 +338,17 @@ impl<'a> Running<'a> {
                 };
             }
             self.synchronise_logins();
+            if let Some(file) = self
+                .confined
+                .as_ref()
+                .and_then(|confined| confined.borrow_mut().exposed_login())
+            {
+                let why = format!(
+                    "it was stopped, since it could read a new login in {}",
+                    file.display()
+                );
+                return Err((Failure::Killed, why));
+            }
             let so_far = self.report(CallResult::Failed(Failure::Killed, "its supervisor died".into()));
             if (&so_far.conversation, so_far.usage) != (&saved.0, saved.1)
                 || saved_at.elapsed() >= SAVE_PROGRESS_EVERY

@@ -21,6 +21,7 @@ use super::launcher::{self, LAUNCHER_COMMAND, Message, NEW_NAMESPACE, NEW_NETWOR
 use super::plan::{Plan, plan};
 use super::policy::{Access, Policy};
 use super::proxy::{self, Proxy};
+use super::readable_settings::ReadableSettings;
 use super::tool_channel::ToolServer;
 use super::variables::Variables;
 use super::{LANDLOCK_ABI_LIMIT, Mechanism, Purpose, Request, TemporaryFolder};
@@ -34,6 +35,7 @@ pub(crate) struct Confined {
     launcher: UnixStream,
     is_empty: Arc<AtomicBool>,
     logins: Vec<Login>,
+    readable_settings: ReadableSettings,
     proxy: Option<Arc<Proxy>>,
     tracing: Option<OwnedFd>,
     temporary: TemporaryFolder,
@@ -76,6 +78,7 @@ impl Confined {
             mut policy,
             mut variables,
             logins,
+            readable_settings,
         } = plan(request, &words, original.clone(), &temporary)?;
         let report = original.get(REPORT_VARIABLE).map(OsStr::new);
         for value in variables
@@ -136,13 +139,14 @@ impl Confined {
             launcher,
             is_empty: Arc::default(),
             logins,
+            readable_settings,
             proxy,
             tracing,
             temporary,
         })
     }
 
-    /// The listener for the program's system calls that could change a file. None if this machine cannot give one.
+    /// The listener for the program's system calls that could change a file. None unless it is traced.
     pub(crate) fn take_tracing(&mut self) -> Option<OwnedFd> {
         self.tracing.take()
     }
@@ -179,6 +183,11 @@ impl Confined {
         for login in &mut self.logins {
             let _ = login.synchronise();
         }
+    }
+
+    /// A file that the program can read, and that has gained a login.
+    pub(crate) fn exposed_login(&mut self) -> Option<PathBuf> {
+        self.readable_settings.with_new_login()
     }
 
     /// What goes into the log.
@@ -235,8 +244,8 @@ fn give_order(
         let _ = socket.shutdown(std::net::Shutdown::Write);
     }
     match launcher::receive(socket) {
-        Ok((Message::Started { is_traced }, mut listeners)) => {
-            let tracing = listeners.pop_if(|_| is_traced);
+        Ok((Message::Started, mut listeners)) => {
+            let tracing = listeners.pop_if(|_| order.is_traced);
             Ok((listeners, tracing))
         }
         Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),

@@ -231,12 +231,18 @@ pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
 }
 
 fn if_it_has_login((file, words): (PathBuf, &[&str])) -> Option<PathBuf> {
-    let text = fs::read_to_string(&file).unwrap_or_default().to_lowercase();
-    words.iter().any(|word| text.contains(word)).then_some(file)
+    has_any_of(&file, words).then_some(file)
+}
+
+pub(super) fn has_any_of(file: &Path, words: &[&str]) -> bool {
+    let text = fs::read_to_string(file).unwrap_or_default().to_lowercase();
+    words.iter().any(|word| text.contains(word))
 }
 
 /// Each of the [`SETTINGS_WITH_LOGINS`] where the variables put it, with its words.
-fn moved_settings(variables: &Variables) -> impl Iterator<Item = (PathBuf, &'static [&'static str])> {
+pub(super) fn moved_settings(
+    variables: &Variables,
+) -> impl Iterator<Item = (PathBuf, &'static [&'static str])> {
     SETTINGS_WITH_LOGINS
         .iter()
         .filter_map(|(name, words)| Some((in_home(variables, name)?, *words)))

@@ -47,11 +47,9 @@ pub(super) struct Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    /// It comes with a listener for each of the policy's ports, if the program has a network of its own. If `is_traced`, the
+    /// It comes with a listener for each of the policy's ports, if the program has a network of its own. If it is traced, the
     /// listener for its system calls follows.
-    Started {
-        is_traced: bool,
-    },
+    Started,
     CannotConfine(String),
     CannotStart(String),
     /// `status` is as `wait` gives it. `is_last` if the program has certainly left no process behind.
@@ -149,13 +147,7 @@ pub(crate) fn launch(arguments: &[OsString]) -> io::Result<()> {
             .map(AsFd::as_fd)
             .chain(tracing.iter().map(AsFd::as_fd)),
     );
-    let _ = send(
-        &socket,
-        &Message::Started {
-            is_traced: tracing.is_some(),
-        },
-        &descriptors,
-    );
+    let _ = send(&socket, &Message::Started, &descriptors);
     drop((listeners, tracing));
     // The kernel kills a process namespace when its first process exits, so this one outlasts all the others.
     loop {
@@ -206,14 +198,7 @@ fn start_program(order: Order, stdin: Option<OwnedFd>) -> Result<(Pid, Option<Ow
     let (Some((program, arguments)), Some(stdin)) = (words.split_first(), stdin) else {
         return Err(Message::CannotStart("the order has no program".into()));
     };
-    // Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
-    #[cfg(target_os = "linux")]
-    let tracing = order
-        .is_traced
-        .then(crate::writes::install_filter)
-        .and_then(Result::ok);
-    #[cfg(not(target_os = "linux"))]
-    let tracing = None;
+    let tracing = order.is_traced.then(trace_writes).transpose()?;
     let started = Command::new(program)
         .args(arguments)
         .env_clear()
@@ -223,6 +208,18 @@ fn start_program(order: Order, stdin: Option<OwnedFd>) -> Result<(Pid, Option<Ow
         .spawn();
     let child = started.map_err(|error| Message::CannotStart(error.to_string()))?;
     Ok((Pid::from_child(&child), tracing))
+}
+
+/// Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
+#[cfg(target_os = "linux")]
+fn trace_writes() -> Result<OwnedFd, Message> {
+    crate::writes::install_filter()
+        .map_err(|error| Message::CannotConfine(format!("no seccomp listener: {error}")))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn trace_writes() -> Result<OwnedFd, Message> {
+    Err(Message::CannotConfine("that needs Linux".into()))
 }
 
 /// Returns the listeners of a new network namespace.

@@ -22,6 +22,7 @@ mod plan;
 mod policy;
 mod probe;
 mod proxy;
+mod readable_settings;
 #[cfg(target_os = "linux")]
 mod remounts;
 mod seatbelt;
@@ -100,9 +101,6 @@ pub struct Sandbox {
     pub kept_of_checkout: Vec<PathBuf>,
     /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
     pub commits_in_place: bool,
-    /// The supervisor learns of each write in the user's checkout before it happens.
-    #[serde(default)]
-    pub can_trace: bool,
 }
 
 impl Sandbox {
@@ -115,7 +113,6 @@ impl Sandbox {
             named_in_tmp: Vec::new(),
             kept_of_checkout: Vec::new(),
             commits_in_place: false,
-            can_trace: false,
         }
     }
 

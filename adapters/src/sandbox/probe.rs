@@ -13,54 +13,47 @@ use crate::error::{AdapterError, Result};
 pub struct Needs {
     /// Its calls write in the user's checkout, beside `.git` and the store.
     pub writes_in_place: bool,
-    /// It commits there, so its writes must be told from the user's.
-    pub commits_in_place: bool,
     pub limits_hosts: bool,
 }
 
 impl Sandbox {
     /// Tries each mechanism's whole set-up, since a system may allow its first steps and refuse a later one.
     pub fn find(needs: Needs) -> Result<Self> {
-        let (mechanism, can_trace) = Mechanism::first_that_works(needs)?;
-        if needs.commits_in_place && !can_trace {
-            return Err(AdapterError::CannotTrace);
-        }
-        Ok(Self {
-            can_trace,
-            commits_in_place: needs.commits_in_place,
-            ..Self::new(mechanism)
-        })
+        Mechanism::first_that_works(needs).map(Self::new)
     }
 }
 
 impl Mechanism {
-    fn first_that_works(needs: Needs) -> Result<(Self, bool)> {
-        if cfg!(target_os = "macos") {
-            return match Self::Seatbelt.try_out(needs) {
-                Ok(can_trace) => Ok((Self::Seatbelt, can_trace)),
-                Err(error) => Err(AdapterError::NoSandbox(format!(
-                    "sandbox-exec does not work ({error})"
-                ))),
-            };
-        }
-        let namespaces = match Self::Namespaces.try_out(needs) {
-            Ok(can_trace) => return Ok((Self::Namespaces, can_trace)),
-            Err(error) => error,
+    fn first_that_works(needs: Needs) -> Result<Self> {
+        let is_macos = cfg!(target_os = "macos");
+        let best = if is_macos {
+            Self::Seatbelt
+        } else {
+            Self::Namespaces
         };
-        match Self::Landlock.try_out(needs) {
-            Ok(_) if needs.writes_in_place => Err(AdapterError::NeedsWorktree(namespaces.to_string())),
-            Ok(can_trace) => Ok((Self::Landlock, can_trace)),
+        let Err(error) = best.try_out(needs, needs.writes_in_place) else {
+            return Ok(best);
+        };
+        if needs.writes_in_place && best.try_out(needs, false).is_ok() {
+            return Err(AdapterError::CannotTrace(error.to_string()));
+        } else if is_macos {
+            return Err(AdapterError::NoSandbox(format!(
+                "sandbox-exec does not work ({error})"
+            )));
+        }
+        match Self::Landlock.try_out(needs, false) {
+            Ok(()) if needs.writes_in_place => Err(AdapterError::NeedsWorktree(error.to_string())),
+            Ok(()) => Ok(Self::Landlock),
             Err(landlock) => Err(AdapterError::NoSandbox(format!(
-                "namespaces are not available ({namespaces}), and neither is Landlock ({landlock})"
+                "namespaces cannot be set up ({error}), and Landlock is not available ({landlock})"
             ))),
         }
     }
 
-    /// Returns whether the writes could be traced.
-    fn try_out(self, needs: Needs) -> io::Result<bool> {
+    fn try_out(self, needs: Needs, is_traced: bool) -> io::Result<()> {
         let mut request = Request::new(Sandbox::new(self), Purpose::Setup, "/usr".into());
         request.hosts = needs.limits_hosts.then(Vec::new);
-        request.is_traced = true;
+        request.is_traced = is_traced;
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", ":"])
@@ -68,9 +61,10 @@ impl Mechanism {
         let owner = format!("probe {}", fastrand::u64(..));
         let stdio = (File::open("/dev/null")?, Stdio::null(), Stdio::null());
         let mut shell = Confined::start(&request, Path::new(&owner), &command, stdio)?;
-        let can_trace = shell.take_tracing().is_some();
+        // Nobody answers its system calls, so they must fail instead of waiting.
+        drop(shell.take_tracing());
         match shell.wait() {
-            Some(status) if status.success() => Ok(can_trace),
+            Some(status) if status.success() => Ok(()),
             _ => Err(io::Error::other("a shell cannot run in it")),
         }
     }

@@ -190,7 +190,8 @@ impl WriteLog {
     }
 
     /// Says that some of the call's writes are unknown. It works on a full disk.
-    pub(crate) fn give_up(&self) {
+    #[cfg(target_os = "linux")]
+    pub(super) fn give_up(&self) {
         _ = File::options().write(true).truncate(true).open(self.0.join(LOG));
     }
 

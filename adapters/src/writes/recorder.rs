@@ -145,7 +145,7 @@ impl Recorder {
                 }
                 Ok(())
             }
-            Intent::Nothing | Intent::PolledRing => Ok(()),
+            Intent::Nothing => Ok(()),
         }
     }
 

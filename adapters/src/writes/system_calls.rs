@@ -12,6 +12,7 @@ use gatefold::BoxError;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::fs::inotify::ReadFlags;
 use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -19,9 +20,6 @@ use seccompiler::{
 /// The crate `libc` lacks it on some processors. New system calls have the same number on all.
 const SYS_FCHMODAT2: i64 = 452;
 const WRITING: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
-/// `IORING_SETUP_SQPOLL`, and the offset of the flags in `io_uring_params`.
-const KERNEL_THREAD: u32 = 2;
-const RING_FLAGS: u64 = 8;
 /// No page is smaller, and no path is longer.
 const PAGE: usize = 4096;
 const MOST_LINKS: usize = 40;
@@ -89,8 +87,43 @@ const OLDER_CALLS: &[(i64, Operand, Kind)] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[(i64, Operand, Kind)] = &[];
 
+/// The number of each of those in a 32-bit program. The arguments that are read are the same.
+#[cfg(target_arch = "x86_64")]
+const NUMBERS_OF_32_BITS: &[(i32, i64)] = &[
+    (5, libc::SYS_open),
+    (8, libc::SYS_creat),
+    (9, libc::SYS_link),
+    (10, libc::SYS_unlink),
+    (15, libc::SYS_chmod),
+    (38, libc::SYS_rename),
+    (39, libc::SYS_mkdir),
+    (40, libc::SYS_rmdir),
+    (83, libc::SYS_symlink),
+    (92, libc::SYS_truncate),
+    (93, libc::SYS_ftruncate),
+    (94, libc::SYS_fchmod),
+    (193, libc::SYS_truncate),
+    (194, libc::SYS_ftruncate),
+    (295, libc::SYS_openat),
+    (296, libc::SYS_mkdirat),
+    (301, libc::SYS_unlinkat),
+    (302, libc::SYS_renameat),
+    (303, libc::SYS_linkat),
+    (304, libc::SYS_symlinkat),
+    (306, libc::SYS_fchmodat),
+    (353, libc::SYS_renameat2),
+    (425, libc::SYS_io_uring_setup),
+    (437, libc::SYS_openat2),
+    (452, SYS_FCHMODAT2),
+];
+#[cfg(not(target_arch = "x86_64"))]
+const NUMBERS_OF_32_BITS: &[(i32, i64)] = &[];
+
 /// Stops those system calls in this process and in all that it starts, until the returned listener answers.
 pub(crate) fn install_filter() -> Result<OwnedFd, BoxError> {
+    if fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.starts_with(b"3")) {
+        return Err("kernel.yama.ptrace_scope is 3".into());
+    }
     let mut rules = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
     for (number, _, kind) in SYSTEM_CALLS.iter().chain(OLDER_CALLS) {
         let any_of = rules.entry(*number).or_default();
@@ -112,7 +145,7 @@ pub(crate) fn install_filter() -> Result<OwnedFd, BoxError> {
         SeccompAction::KillProcess,
         std::env::consts::ARCH.try_into()?,
     )?;
-    // seccompiler has no action that notifies. This also spares a 32-bit program, which it would kill.
+    // seccompiler has no action that notifies. This also stops every system call of a 32-bit program, which it would kill.
     let notifying = |step: seccompiler::sock_filter| {
         let kills = (u32::from(step.code), step.k) == (libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS);
         libc::sock_filter {
@@ -152,21 +185,31 @@ pub(super) enum Intent {
         to: PathBuf,
         swaps: bool,
     },
-    /// Some versions of Node.js open files through such an io_uring, where no filter sees them. They also work without it.
-    PolledRing,
 }
 
-/// Fails if that cannot be known.
+/// Fails if its writes could not be seen. The system call must then fail too.
 pub(super) fn intent_of(stopped: &libc::seccomp_notif) -> io::Result<Intent> {
     const IS_64_BIT: u32 = 1 << 31;
+    let (mut number, mut arguments) = (stopped.data.nr.into(), stopped.data.args);
     if stopped.data.arch & IS_64_BIT == 0 {
-        return Err(io::ErrorKind::Unsupported.into());
+        match NUMBERS_OF_32_BITS.iter().find(|(own, _)| *own == stopped.data.nr) {
+            Some((_, native)) => number = *native,
+            None if NUMBERS_OF_32_BITS.is_empty() => return Err(Errno::NOSYS.into()),
+            None => return Ok(Intent::Nothing),
+        }
+        arguments = arguments.map(|argument| u64::from(argument as u32));
     }
     let caller = Caller {
         thread: stopped.pid,
-        arguments: stopped.data.args,
+        arguments,
     };
-    match caller.intent(stopped.data.nr.into()) {
+    // Otherwise it is `io_uring_setup`. No filter sees what a ring opens, and programs must do without one in Docker too.
+    let (_, operand, kind) = SYSTEM_CALLS
+        .iter()
+        .chain(OLDER_CALLS)
+        .find(|(known, ..)| *known == number)
+        .ok_or(Errno::NOSYS)?;
+    match caller.intent(number, *operand, kind) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
         // The thread has died, or an argument is bad and the system call will fail.
         intent => Ok(intent.ok().flatten().unwrap_or(Intent::Nothing)),
@@ -179,15 +222,7 @@ struct Caller {
 }
 
 impl Caller {
-    fn intent(&self, number: i64) -> io::Result<Option<Intent>> {
-        let Some((_, operand, kind)) = SYSTEM_CALLS
-            .iter()
-            .chain(OLDER_CALLS)
-            .find(|(known, ..)| *known == number)
-        else {
-            let flags = u32::from_ne_bytes(self.read(self.arguments[1].wrapping_add(RING_FLAGS))?);
-            return Ok((flags & KERNEL_THREAD != 0).then_some(Intent::PolledRing));
-        };
+    fn intent(&self, number: i64, operand: Operand, kind: &Kind) -> io::Result<Option<Intent>> {
         let flags = match kind {
             Kind::Open(Some(argument)) => self.arguments[usize::from(*argument)] as i32,
             Kind::OpenHow => u64::from_ne_bytes(self.read(self.arguments[2])?) as i32,
@@ -196,16 +231,16 @@ impl Caller {
         let appends = flags & (libc::O_APPEND | libc::O_TRUNC) == libc::O_APPEND;
         let change = |follows_links, done| {
             Ok(self
-                .path(*operand, follows_links)?
+                .path(operand, follows_links)?
                 .map(|path| Intent::Change { path, done, appends }))
         };
         match kind {
-            Kind::OpenHow if WRITING.iter().all(|flag| flags & flag == 0) => Ok(None),
+            Kind::Open(Some(_)) | Kind::OpenHow if WRITING.iter().all(|flag| flags & flag == 0) => Ok(None),
             Kind::Open(_) | Kind::OpenHow => change(true, ReadFlags::CLOSE_WRITE),
             Kind::Create => change(false, ReadFlags::CREATE),
             Kind::Link(old) => {
                 let from = self.path(*old, false).ok().flatten();
-                Ok(self.path(*operand, false)?.map(|to| Intent::Link { from, to }))
+                Ok(self.path(operand, false)?.map(|to| Intent::Link { from, to }))
             }
             Kind::Remove => change(false, ReadFlags::DELETE),
             Kind::ChangeMode => change(true, ReadFlags::ATTRIB),
@@ -213,7 +248,7 @@ impl Caller {
             Kind::Rename(new) => {
                 let swaps =
                     number == libc::SYS_renameat2 && self.arguments[4] as u32 & libc::RENAME_EXCHANGE != 0;
-                let paths = self.path(*operand, false)?.zip(self.path(*new, false)?);
+                let paths = self.path(operand, false)?.zip(self.path(*new, false)?);
                 Ok(paths.map(|(from, to)| Intent::Rename { from, to, swaps }))
             }
         }

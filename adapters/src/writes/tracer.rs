@@ -81,7 +81,10 @@ impl Tracer {
     /// A signal can make a system call fail until it is received. So one thread only receives, and another does the slow work.
     fn answer(&self, listener: &OwnedFd, checkout: &Checkout) {
         // It fails if the thread has been killed.
-        let respond = |id, errno| _ = gatefold_seccomp::respond(listener.as_fd(), id, errno);
+        let respond = |id, error: Option<io::Error>| {
+            let errno = error.map(|error| error.raw_os_error().unwrap_or(libc::EIO));
+            _ = gatefold_seccomp::respond(listener.as_fd(), id, errno);
+        };
         let (pass_on, received) = mpsc::channel::<(libc::seccomp_notif, Intent)>();
         thread::scope(|scope| {
             scope.spawn(|| {
@@ -96,10 +99,7 @@ impl Tracer {
                             .map_or(Ok(()), |recorder| recorder.expect(stopped.pid, intent))
                     });
                     // The write must fail if it would destroy the only version of a file.
-                    respond(
-                        stopped.id,
-                        noted.err().map(|error| error.raw_os_error().unwrap_or(libc::EIO)),
-                    );
+                    respond(stopped.id, noted.err());
                 }
             });
             while has_more(listener) {
@@ -108,14 +108,8 @@ impl Tracer {
                 };
                 match intent_of(&stopped).map(|intent| checkout.relative(intent)) {
                     Ok(Intent::Nothing) => respond(stopped.id, None),
-                    Ok(Intent::PolledRing) => respond(stopped.id, Some(libc::ENOSYS)),
                     Ok(intent) => _ = pass_on.send((stopped, intent)),
-                    Err(_) => {
-                        self.recorder()
-                            .iter_mut()
-                            .for_each(|recorder| recorder.versions.writer.give_up());
-                        respond(stopped.id, None);
-                    }
+                    Err(error) => respond(stopped.id, Some(error)),
                 }
             }
             drop(pass_on);

@@ -36,12 +36,12 @@ impl RunConfig {
         let mut sandbox = Sandbox::find(Needs {
             writes_in_place: !self.worktree
                 && workflow.calls().any(|phase| phase.access.writes_in_workspace()),
-            commits_in_place: !self.worktree && workflow.commits(),
             limits_hosts: workflow.calls().any(|phase| phase.access.hosts.is_some()),
         })?;
         if sandbox.mechanism != Mechanism::Namespaces {
             refuse_password_in_arguments(&project.store)?;
         }
+        sandbox.commits_in_place = !self.worktree && workflow.commits();
         sandbox.allowed = config.allowed;
         sandbox.check_git_logins(&checkout.git_folders())?;
         sandbox.named_in_tmp = config.named_in_tmp.into_iter().collect();

@@ -62,13 +62,9 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
         .flat_map(|folder| with_submodules(folder, &home))
     {
         pending.extend(["config", "config.worktree"].map(|name| folder.join(name)));
-        let worktrees = std::fs::read_dir(folder.join("worktrees"))
-            .into_iter()
-            .flatten()
-            .flatten();
         pending.extend(
-            worktrees
-                .map(|own| own.path().join("config.worktree"))
+            worktrees_of(&folder)
+                .map(|own| own.join("config.worktree"))
                 .filter(|file| file.exists()),
         );
     }
@@ -81,6 +77,14 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
         }
     }
     found
+}
+
+/// The git folders of a repository's linked worktrees.
+pub(crate) fn worktrees_of(git_folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(git_folder.join("worktrees"))
+        .into_iter()
+        .flatten();
+    entries.flatten().map(|entry| entry.path())
 }
 
 /// A git folder, and those of its submodules at any depth.

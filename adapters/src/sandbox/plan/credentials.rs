@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -11,6 +12,7 @@ use crate::git::logins::{git_folders_of, has_login};
 use crate::sandbox::agent_credentials::{is_withheld_from_agents, own_texts};
 use crate::sandbox::known_paths::{self, DATABASE_SOCKETS, SYSTEM_SOCKETS, in_home, resolved};
 use crate::sandbox::policy::Access;
+use crate::sandbox::readable_settings::LoginTest;
 use crate::sandbox::{Mechanism, TemporaryFolder};
 use crate::words::has_word;
 
@@ -109,6 +111,30 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    /// For a machine on which [`copy_settings`](Self::copy_settings) cannot work.
+    pub(super) fn watch_settings(&mut self, request: &Request, git_settings: &BTreeSet<PathBuf>) {
+        let of_git = git_settings
+            .iter()
+            .map(|file| (file.clone(), Box::new(has_login) as LoginTest));
+        let others = known_paths::moved_settings(&self.variables).map(|(file, words)| {
+            (
+                file,
+                Box::new(move |file: &Path| known_paths::has_any_of(file, words)) as LoginTest,
+            )
+        });
+        for (file, has_login) in of_git.chain(others) {
+            let real = resolved(&file);
+            // If it has a login and is readable, the user has allowed that.
+            if *self.policy.access(&real) == Access::Read
+                && !has_login(&real)
+                && let Ok(about) = real.metadata()
+            {
+                let inode = (request.sandbox.mechanism == Mechanism::Landlock).then_some(about.ino());
+                self.readable_settings.add(real, inode, has_login);
+            }
+        }
     }
 
     /// Call once the rules are complete. A login that the user makes or renews at one of these paths is then out of reach too.

@@ -8,7 +8,7 @@ use super::{Plan, Request};
 use crate::error::{AdapterError, Result};
 use crate::git::logins::{
     cleaned_variables, credential_stores, git_folders_of, has_login_in_reflog, line_of_login, own_variable,
-    read_settings, settings_files, without_logins,
+    read_settings, settings_files, without_logins, worktrees_of,
 };
 use crate::layout::checkout_of;
 use crate::sandbox::policy::Access;
@@ -65,15 +65,7 @@ impl Plan {
             self.variables.set(&name, value);
         }
         let mut folders = git_folders_of(files);
-        folders.extend(
-            folders
-                .clone()
-                .iter()
-                .flat_map(|git| fs::read_dir(git.join("worktrees")))
-                .flatten()
-                .flatten()
-                .map(|own| own.path()),
-        );
+        folders.extend(Vec::from_iter(folders.iter().flat_map(|git| worktrees_of(git))));
         // The log of each branch has the same line.
         if folders.iter().any(|git| has_login_in_reflog(git)) {
             folders.iter().for_each(|git| self.hide(&git.join("logs")));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::agent_state::Login;
 use super::known_paths::{self, DEVICES, in_home};
 use super::policy::{Access, Policy};
+use super::readable_settings::ReadableSettings;
 use super::variables::Variables;
 use super::{Mechanism, Sandbox, TemporaryFolder, presets_of};
 use crate::Preset;
@@ -84,6 +85,7 @@ pub(super) struct Plan {
     pub(super) policy: Policy,
     pub(super) variables: Variables,
     pub(super) logins: Vec<Login>,
+    pub(super) readable_settings: ReadableSettings,
 }
 
 /// `words` is the program and its arguments.
@@ -98,6 +100,7 @@ pub(super) fn plan(
         policy: Policy::new(if publishes { Access::Write } else { Access::Read }),
         variables,
         logins: Vec::new(),
+        readable_settings: ReadableSettings::default(),
     };
     plan.variables.remove_store(&request.store);
     let git_settings = settings_files(&request.git_folders, &|name| plan.variables.get_os(name));
@@ -121,17 +124,18 @@ pub(super) fn plan(
     }
     plan.open_workspace(request)?;
     // The tracer copies those that such a command writes over.
-    if !publishes || !request.sandbox.can_trace {
+    if !publishes {
         plan.guard_uncopied(request);
     }
     if let Purpose::Agent(preset) = request.purpose {
         plan.give_agent_state(preset, &request.workspace, temporary)?;
     }
     plan.guard_engine(request, temporary)?;
-    if !publishes && request.sandbox.mechanism == Mechanism::Namespaces {
-        plan.copy_settings(git_settings.clone(), temporary)?;
-    }
     if !publishes {
+        match request.sandbox.mechanism {
+            Mechanism::Namespaces => plan.copy_settings(git_settings.clone(), temporary)?,
+            _ => plan.watch_settings(request, &git_settings),
+        }
         plan.guard_later_logins(request, credentials, git_settings);
     }
     Ok(plan)

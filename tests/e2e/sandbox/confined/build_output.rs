@@ -25,7 +25,7 @@ fn a_save_among_build_output_goes_to_the_trash_and_the_runs_own_output_does_not(
 #[ignore = "needs namespaces"]
 fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() {
     let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
-    for (has_tracer, store) in [(true, None), (true, Some(elsewhere.path())), (false, None)] {
+    for store in [None, Some(elsewhere.path())] {
         let mut project = project_with("turn; echo made >build/large");
         project.shell("echo build >>.git/info/exclude; mkdir build; echo mine >build/large");
         // No link reaches another file system, and that one may be small.
@@ -39,9 +39,6 @@ fn build_output_past_the_copy_limit_goes_to_the_trash_when_it_is_written_over() 
             project.shell("truncate -s 1025M build/large");
             1025 << 20
         };
-        if !has_tracer {
-            forbid(libc::SYS_seccomp, libc::EBUSY);
-        }
         project
             .play(&BUILD.replace(", commit = true", ""), &[":"])
             .exits(0);
@@ -74,22 +71,17 @@ fn linked_build_output_outlasts_a_write_under_another_name() {
 #[ignore = "needs namespaces"]
 fn the_users_content_in_a_build_folder_goes_to_the_trash_whoever_has_touched_the_file() {
     let phases = r#"{ name = 'first', run = 'sh "$NOTES/call.sh"', tools = 'write' }, { name = 'clean', run = 'rm -r build', tools = 'write' }"#;
-    for has_tracer in [true, false] {
-        let project = project_with("cd build; touch touched; sed -i s/x/y/ rewritten; echo made >built");
-        project.shell("echo build >>.git/info/exclude; mkdir build; cd build; for f in touched rewritten extended; do echo mine $f >$f; done");
-        if !has_tracer {
-            forbid(libc::SYS_seccomp, libc::EBUSY);
-        }
-        project
-            .run(&["run", &project.mode(phases), "g", "--id=r", "--pause-after=first"])
-            .exits(3);
-        project.shell("cd build; echo mine built >built; echo mine new >new; echo mine more >>extended");
-        project.gatefold("resume r").exits(0);
-        assert_eq!(
-            project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
-            "built extended more new rewritten touched\n"
-        );
-    }
+    let project = project_with("cd build; touch touched; sed -i s/x/y/ rewritten; echo made >built");
+    project.shell("echo build >>.git/info/exclude; mkdir build; cd build; for f in touched rewritten extended; do echo mine $f >$f; done");
+    project
+        .run(&["run", &project.mode(phases), "g", "--id=r", "--pause-after=first"])
+        .exits(3);
+    project.shell("cd build; echo mine built >built; echo mine new >new; echo mine more >>extended");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(
+        project.shell("grep -rh mine .gatefold/trash | cut -c6- | sort | xargs"),
+        "built extended more new rewritten touched\n"
+    );
 }
 
 #[test]
@@ -123,12 +115,12 @@ fn a_save_that_a_call_touches_and_a_folder_that_the_user_moves_back_are_not_the_
 
 #[test]
 #[ignore = "needs namespaces"]
-fn build_output_that_can_be_neither_traced_nor_copied_is_read_only() {
+fn build_output_that_can_be_neither_linked_nor_copied_is_read_only() {
     let project = project_with("echo made >build/small; echo made >build/large");
     project.shell(
         "echo build >>.git/info/exclude; mkdir build; echo mine >build/large; truncate -s 8T build/large",
     );
-    forbid(libc::SYS_seccomp, libc::EBUSY);
+    forbid(libc::SYS_linkat, libc::EPERM);
     project
         .play(&BUILD.replace(", commit = true", ""), &[])
         .exits(3)

@@ -37,6 +37,19 @@ fn the_first_login_in_a_settings_file_is_hidden_from_the_call_under_way() {
 }
 
 #[test]
+#[ignore = "needs Landlock"]
+fn a_call_that_could_read_a_new_login_is_stopped_and_starts_again_without_it() {
+    let project = project_on(
+        Machine::Landlock,
+        "if cat ~/.npmrc; then turn; sleep 5; cat ~/.npmrc; exit 1; fi",
+    );
+    project.put_note(".npmrc", "registry=https://host.invalid\n");
+    let running = project.start_confined(r#"{ name = 'a', run = 'sh "$NOTES/call.sh"' }"#, "false");
+    project.take_turn("echo _authToken=madeup0001 >>~/.npmrc");
+    running.finish().exits(0).says("could read a new login in");
+}
+
+#[test]
 #[ignore = "needs namespaces"]
 fn what_appears_during_a_call_stays_in_its_reach_if_it_may_read_or_write_that() {
     let project = project_with("echo one >login; turn; sleep 0.3; echo two >>login; cat ~/.aws/config");

@@ -361,15 +361,28 @@ fn a_writing_commands_pass_does_not_vouch_for_an_edit_that_it_may_have_missed() 
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_machine_that_cannot_trace_writes_refuses_to_commit_in_the_checkout() {
+fn a_machine_that_cannot_trace_writes_runs_only_in_a_worktree() {
     let project = project_with("echo new >>a");
     forbid(libc::SYS_seccomp, libc::EBUSY);
+    let mode = project.mode(&BUILD.replace(", commit = true", ""));
     project
-        .play(BUILD, &[])
+        .run(&["run", &mode, "g", "--id=r"])
         .exits(1)
-        .says("cannot tell a call's writes")
+        .says("cannot see which files a call writes")
         .says("--branch");
-    project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
+    project.run(&["run", &mode, "g", "--id=r", "--worktree"]).exits(0);
+    assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+new"]);
+    assert_eq!(project.shell("git status --short"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_change_with_an_incomplete_log_of_writes_goes_on_no_branch() {
+    let project = project_with("echo new >>a; turn");
+    let user = "for log in .git/gatefold/calls/r/*/writes/log; do : >$log; done";
+    project
+        .play(&BUILD.replace(", commit = true", ""), &[user])
+        .exits(0);
     assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+new"]);
     for command in ["apply r --branch feature", "continue r more --branch feature"] {
         project.gatefold(command).exits(1).says("may have edits of yours");

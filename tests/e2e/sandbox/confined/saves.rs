@@ -75,20 +75,13 @@ fn the_calls_own_hard_links_stay_out_of_the_trash() {
 #[test]
 #[ignore = "needs namespaces"]
 fn a_release_cannot_destroy_a_file_of_which_there_is_not_even_a_link() {
-    for has_tracer in [true, false] {
-        let project = project_with("echo made >data/z/last");
-        project.shell("mkdir -p data/z; cd data; seq 40000 | xargs touch; echo mine >z/last");
-        if !has_tracer {
-            forbid(libc::SYS_seccomp, libc::EBUSY);
-        }
-        project.play(&BUILD.replace("commit", "once"), &[]);
-        let place = if has_tracer {
-            ".gatefold/trash/*/changed"
-        } else {
-            "."
-        };
-        assert_eq!(project.shell(&format!("cat {place}/data/z/last")), "mine\n");
-    }
+    let project = project_with("echo made >data/z/last");
+    project.shell("mkdir -p data/z; cd data; seq 40000 | xargs touch; echo mine >z/last");
+    project.play(&BUILD.replace("commit", "once"), &[]);
+    assert_eq!(
+        project.shell("cat .gatefold/trash/*/changed/data/z/last"),
+        "mine\n"
+    );
 }
 
 #[test]
@@ -256,6 +249,28 @@ fn calls_that_write_one_file_at_once_leave_nothing_in_the_trash() {
     let phase = r#"{ name = 'both', for_each = "['a', 'b']", run = 'sh "$NOTES/call.sh"' }"#;
     project.play(phase, &[]).exits(0);
     assert_eq!(project.shell("find .gatefold -name log"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_keeps_a_save_and_a_ring_is_refused() {
+    // 425 is `io_uring_setup`, and 38 is ENOSYS.
+    let project = project_with("turn; ~/program; perl -e 'syscall 425, 1, 0; exit($! != 38)'");
+    // It opens `.env` with O_TRUNC, creates `new`, and exits.
+    project.put_note(
+        "program.s",
+        r#".globl _start
+        _start: mov $5, %eax; mov $old, %ebx; mov $01001, %ecx; int $0x80
+        mov $8, %eax; mov $new, %ebx; mov $0644, %ecx; int $0x80
+        mov $1, %eax; mov $0, %ebx; int $0x80
+        old: .asciz ".env"; new: .asciz "new"
+        "#,
+    );
+    project.shell("cd; as --32 program.s -o program.o; ld -m elf_i386 program.o -o program");
+    project.play(BUILD, &["echo mine 1 >.env"]).exits(0);
+    assert_eq!(project.shell(MINE_IN_TRASH), "1\n");
+    assert_eq!(project.shell("git show --format= --name-only"), "new\n");
 }
 
 /// Two calls at once. The second runs its code once the first has come to `go`, and the first ends last.
