@@ -10,6 +10,8 @@ mod changed_files;
 mod concurrent;
 #[cfg(target_os = "linux")]
 mod copy_on_write;
+#[cfg(target_os = "linux")]
+mod file_locks;
 mod fingerprints;
 #[cfg(target_os = "linux")]
 mod generated;

@@ -14,6 +14,7 @@ use rustix::fs::inotify::ReadFlags;
 
 use super::WriteLog;
 use super::changed_files::ChangedFiles;
+use super::file_locks::FileLocks;
 use super::fingerprints::{Fingerprint, Stamp};
 use super::links::Links;
 use super::log::Record;
@@ -44,6 +45,7 @@ pub(super) struct Recorder {
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     links: Links,
+    locks: FileLocks,
     checked: Instant,
 }
 
@@ -71,6 +73,7 @@ impl Recorder {
         Ok(Self {
             changed_files: ChangedFiles::new(root.clone(), versions.saves.began),
             links: Links::new(root.clone()),
+            locks: FileLocks::open(&Path::new(&tracing.kept).with_file_name("locks"))?,
             root,
             _checkout: checkout,
             mark: mark.to_owned(),
@@ -81,12 +84,36 @@ impl Recorder {
         })
     }
 
+    /// See [`FileLocks::acquire`].
+    pub(super) fn may_begin(&mut self, intent: &Intent) -> bool {
+        self.file_to_lock(intent)
+            .is_none_or(|path| self.changing.contains_key(path) || self.locks.acquire(path))
+    }
+
+    fn file_to_lock<'i>(&self, intent: &'i Intent) -> Option<&'i Path> {
+        match intent {
+            // Taking turns at a large log would copy it each time.
+            Intent::Change {
+                path, appends: true, ..
+            } if is_over(&self.root.join(path), SMALL_BYTES) => None,
+            Intent::Change { path, done, .. } if done.intersects(ENDS_OF_EDITS) => Some(path),
+            Intent::Rename { to, .. } => Some(to),
+            _ => None,
+        }
+    }
+
     /// Notes what a thread of the call will do once it may go on. After an error it must not, since it would destroy a save.
     pub(super) fn expect(&mut self, thread: u32, intent: Intent) -> io::Result<()> {
         self.read_events();
         self.note_outside_versions();
         let start = Instant::now();
-        let noted = self.begin_all(thread, intent);
+        let noted = self.begin_all(thread, &intent);
+        if let Some(path) = self
+            .file_to_lock(&intent)
+            .filter(|path| !self.changing.contains_key(*path))
+        {
+            self.locks.release(path);
+        }
         // The time for copying is no part of the system call's.
         let delay = start.elapsed();
         if delay >= SETTLING {
@@ -98,7 +125,7 @@ impl Recorder {
         noted
     }
 
-    fn begin_all(&mut self, thread: u32, intent: Intent) -> io::Result<()> {
+    fn begin_all(&mut self, thread: u32, intent: &Intent) -> io::Result<()> {
         let appends = matches!(intent, Intent::Change { appends: true, .. });
         let write = |ends_with| Write {
             thread,
@@ -110,34 +137,37 @@ impl Recorder {
         match intent {
             Intent::Change { path, done, .. } => {
                 if !done.intersects(ReadFlags::CREATE | ReadFlags::DELETE) {
-                    let ends_with = if done == ReadFlags::CLOSE_WRITE {
+                    let ends_with = if *done == ReadFlags::CLOSE_WRITE {
                         UNSEEN_CLOSE
                     } else {
                         ReadFlags::empty()
                     };
-                    for other in self.links.other_names(&path) {
+                    for other in self.links.other_names(path) {
                         self.begin(&other, write(ends_with))?;
                     }
                 }
-                self.begin(&path, write(done))
+                self.begin(path, write(*done))
             }
             Intent::Link { from, to } => {
                 let mut may_be_open = true;
-                if let Some(from) = from.filter(|from| self.root.join(from).symlink_metadata().is_ok()) {
-                    may_be_open = self.is_open(&from);
-                    self.links.add(&from, &to);
-                    self.begin(&from, write(ReadFlags::empty()))?;
-                    self.note_new_name(&from, &to, true);
+                if let Some(from) = from
+                    .as_ref()
+                    .filter(|from| self.root.join(from).symlink_metadata().is_ok())
+                {
+                    may_be_open = self.is_open(from);
+                    self.links.add(from, to);
+                    self.begin(from, write(ReadFlags::empty()))?;
+                    self.note_new_name(from, to, true);
                 }
                 if may_be_open {
-                    self.begin(&to, write(UNSEEN_CLOSE))?;
+                    self.begin(to, write(UNSEEN_CLOSE))?;
                 }
-                self.begin(&to, write(ReadFlags::CREATE))
+                self.begin(to, write(ReadFlags::CREATE))
             }
             Intent::Rename { from, to, swaps } => {
-                for (from, to) in [(&from, &to), (&to, &from)]
+                for (from, to) in [(from, to), (to, from)]
                     .into_iter()
-                    .take(if swaps { 2 } else { 1 })
+                    .take(if *swaps { 2 } else { 1 })
                 {
                     self.begin(from, write(ReadFlags::MOVED_FROM))?;
                     self.begin(to, write(ReadFlags::MOVED_TO))?;
@@ -237,6 +267,7 @@ impl Recorder {
     fn hand_back(&mut self, path: &Path) {
         self.changing.remove(path);
         self.versions.after_write(path);
+        self.locks.release(path);
     }
 
     /// Call before each write, so that what it may copy is in the log first.
@@ -277,7 +308,7 @@ impl Recorder {
             let ended = writes.iter().position(|write| event.intersects(write.ends_with));
             if let Some(index) = ended.filter(|_| !is_still_open) {
                 writes.remove(index);
-                if writes.is_empty() && !is_over(&file, SMALL_BYTES) {
+                if writes.is_empty() && (!is_over(&file, SMALL_BYTES) || self.locks.is_wanted(path)) {
                     self.hand_back(path);
                 }
                 return;

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -65,6 +66,21 @@ impl Tracer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Waits while a concurrent call is writing the file.
+    fn recorder_for(&self, intent: &Intent) -> MutexGuard<'_, Option<Recorder>> {
+        loop {
+            let mut recorder = self.recorder();
+            if recorder
+                .as_mut()
+                .is_none_or(|recorder| recorder.may_begin(intent))
+            {
+                return recorder;
+            }
+            drop(recorder);
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     fn watch(&self, events: Option<&OwnedFd>) {
         let timeout = Timespec::try_from(SETTLING).ok();
         loop {
@@ -92,7 +108,7 @@ impl Tracer {
                 for (stopped, intent) in received {
                     let copied = kept.copy_before(&intent, &link_to(&checkout.folder));
                     // Held until the thread is woken. Otherwise its sleep would pass for the end of its system call.
-                    let mut recorder = self.recorder();
+                    let mut recorder = self.recorder_for(&intent);
                     let noted = copied.and_then(|()| {
                         recorder
                             .as_mut()

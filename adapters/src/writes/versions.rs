@@ -68,10 +68,13 @@ impl Versions {
             (_, true) => (self.saves.include(path, self.generated.built_at(path)), false),
             _ => self.changes_by_others(path),
         };
-        let is_unkept = (is_saved || self.touched.contains(path)) && self.is_unkept(path);
+        let file = self.root.join(path);
+        let may_be_saved = is_saved || self.touched.contains(path);
+        let is_runs_own = may_be_saved && self.concurrent.have_left(&file);
+        let for_history = for_history && !is_runs_own;
+        let is_unkept = may_be_saved && !is_runs_own && self.saves.is_only_version(path);
         // Calls that append to one log would copy it again and again. Appending destroys nothing, so the copy can wait.
         let can_wait = is_unkept && appends && self.concurrent.have_written(path);
-        let file = self.root.join(path);
         // One copy serves the trash and the file's history.
         let copy = match (is_unkept && !can_wait, for_history) {
             (true, _) => self.writer.keep_save(path, &file)?,
@@ -110,10 +113,6 @@ impl Versions {
         let may_be_edited = (is_recent && !is_over(&file, MOST_BYTES))
             || ((is_recent || is_saved) && self.saves.is_only_version(path));
         (is_saved, may_be_edited)
-    }
-
-    fn is_unkept(&mut self, path: &Path) -> bool {
-        !self.concurrent.have_left(&self.root.join(path)) && self.saves.is_only_version(path)
     }
 
     fn take_over(&mut self, path: &Path, is_edited: bool) {

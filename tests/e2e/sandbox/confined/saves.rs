@@ -273,6 +273,22 @@ fn a_32_bit_program_keeps_a_save_and_a_ring_is_refused() {
     assert_eq!(project.shell("git show --format= --name-only"), "new\n");
 }
 
+#[test]
+#[ignore = "needs namespaces"]
+fn calls_take_turns_at_a_file_so_their_commit_does_not_wait() {
+    let project = project_with(
+        r#"mktemp -p ~/turns; until [ $(ls ~/turns | wc -l) = 2 ]; do sleep 0.01; done
+        for n in $(seq 20); do echo own >>a; echo $$ $n 1<>data/db; done"#,
+    );
+    project.shell("mkdir data; seq 30000 >data/db");
+    let phases = r#"{ name = 'both', for_each = "['a', 'b']", shared_tree = true, tools = 'write', run = 'sh "$NOTES/call.sh"' }, { name = 'save', run = 'true', commit = true }"#;
+    project.play(phases, &[]).exits(0);
+    assert_eq!(
+        project.shell("git show HEAD:a | grep -c own; find .gatefold/trash -name db | wc -l"),
+        "40\n1\n"
+    );
+}
+
 /// Two calls at once. The second runs its code once the first has come to `go`, and the first ends last.
 fn two_calls(first: &str, second: &str) -> (TestProject, &'static str) {
     let project = project_with(&format!(
