@@ -115,3 +115,6 @@ pub(crate) fn listed_briefly(names: &[String]) -> String {
         _ => names.join(", "),
     }
 }
+
+/// The way on from [`AdapterError::LoginInGitSettings`].
+pub const MOVE_THE_LOGIN: &str = "move it to a credential helper, as `git help credentials` describes; or let calls read it, by adding the file to `allow.read` in your own settings";

@@ -36,7 +36,7 @@ pub use agents::{Agent, Preset, Price, RoleAgents};
 pub use checkout::Checkout;
 pub use env_files::with_env_files;
 pub use environment::Environment;
-pub use error::AdapterError;
+pub use error::{AdapterError, MOVE_THE_LOGIN};
 pub use git::{Candidate, Change, Merge, Replacement, Repository, SnapshotPack};
 pub use layout::{AGENT_SETTINGS, SETTINGS_FILE};
 pub use process::{CALL_VARIABLE, CommitChecker, ProcessExecutor, Summariser};

@@ -86,6 +86,12 @@ pub(crate) fn has_packages(folder: &Path) -> bool {
         || (folder.ends_with("vendor") && VENDOR_SIGNS.iter().any(has))
 }
 
+/// Where `pip install -e git+…` has cloned repositories for the user to work on, if `folder` is a Python environment.
+pub(crate) fn editable_checkouts(root: &Path, folder: &Path) -> Option<PathBuf> {
+    Some(folder.join("src"))
+        .filter(|own| root.join(own).is_dir() && root.join(folder).join("pyvenv.cfg").exists())
+}
+
 /// Whether its tool brings the folder up to date by itself. A Python environment may call itself a cache too.
 pub(crate) fn is_cache(folder: &Path) -> bool {
     folder.ends_with("__pycache__")

@@ -211,17 +211,14 @@ impl From<AdapterError> for Error {
             AdapterError::SavedMeanwhile(_) => Self::refused(error, "apply again, to merge the rest with it"),
             AdapterError::NeedsWorktree(_) => Self::refused(
                 error,
-                "start the run with --worktree, which Landlock can confine; or allow namespaces, as docs/sandbox.md \
-                 describes; or go without a sandbox, with --sandbox off",
+                "start a new run with --branch or --worktree, which Landlock can confine; or allow namespaces, as docs/sandbox.md \
+                 describes; or run or resume it without a sandbox, with --sandbox off",
             ),
             AdapterError::CannotTrace(_) => Self::refused(
                 error,
-                "start the run with --branch or --worktree; or go without a sandbox, with --sandbox off",
+                "start a new run with --branch or --worktree; or run or resume it without a sandbox, with --sandbox off",
             ),
-            AdapterError::LoginInGitSettings(..) => Self::usage(
-                error,
-                "move it to a credential helper, as `git help credentials` describes; or let calls read it, by adding the file to `allow.read` in your own settings",
-            ),
+            AdapterError::LoginInGitSettings(..) => Self::usage(error, gatefold_adapters::MOVE_THE_LOGIN),
             AdapterError::NoSandbox(_) => Self::refused(
                 error,
                 "allow namespaces or Landlock, as docs/sandbox.md describes; or go without a sandbox, with --sandbox off",

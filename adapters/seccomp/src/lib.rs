@@ -1,4 +1,4 @@
-//! Safe wrappers for the three calls of seccomp_unotify(2). The crates that have them need the C library libseccomp.
+//! Safe wrappers for the three calls of seccomp_unotify(2), and for a file lease. The crates that have the former need the C library libseccomp.
 //!
 //! This is Gatefold's only unsafe code, and may change in any release.
 #![cfg(target_os = "linux")]
@@ -60,4 +60,13 @@ pub fn respond(listener: BorrowedFd, id: u64, errno: Option<i32>) -> io::Result<
     // SAFETY: this request reads one `seccomp_notif_resp`.
     let result = unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response) };
     checked(result.into()).map(drop)
+}
+
+/// Whether any process has the file open for writing. It is told by asking for a read lease, which ends when `file` is closed.
+///
+/// The file must be the caller's own. If somebody opens it before it is closed, this process gets SIGIO.
+pub fn has_writer(file: OwnedFd) -> bool {
+    // SAFETY: this request takes an integer, and touches no memory.
+    let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) };
+    checked(result.into()).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }

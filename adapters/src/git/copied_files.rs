@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
 
 use super::private_files::name_of;
+use super::saved_versions::SavedVersion;
 use super::{Repository, Snapshots};
 use crate::error::Result;
 use crate::walk::hash_of_file;
-use crate::writes::{Fingerprint, Move, Writes};
+use crate::writes::{Authors, Fingerprint, Move, Stamp};
 
 pub(super) const COPIES: &str = "copied-files";
 /// Files with fewer, such as `{}`, hide nothing.
@@ -47,61 +49,70 @@ impl Snapshots {
         &self,
         baseline: &Baseline,
         [before, after]: [&str; 2],
-        writes: &Writes,
+        (authors, saved): (&Authors, &[SavedVersion]),
         ignored: &dyn Fn() -> Result<Vec<(PathBuf, PathBuf)>>,
     ) -> Result<()> {
-        let mut written = self.changes(before, after, &[])?;
-        written.retain(|_, change| change.new.is_some());
-        if written.is_empty() || self.repository.is_none() {
+        let changes = self.changes(before, after, &[])?;
+        if changes.values().all(|change| change.new.is_none()) || self.repository.is_none() {
             return Ok(());
         }
         let uncommitted = self.changes(&self.start()?.tree, &self.without_run(baseline)?.tree, &[])?;
-        let by_blob = BTreeMap::from_iter(
-            uncommitted
-                .iter()
-                .filter_map(|(path, change)| Some((&change.new.as_ref()?.id, path))),
-        );
-        let (private, ignored) = (self.private_files(), ignored()?);
-        let size = |file: &Path| Some(file.symlink_metadata().ok().filter(Metadata::is_file)?.len());
-        let sizes = BTreeSet::from_iter(written.keys().filter_map(|path| size(&self.root.join(path))));
-        let mut alike = BTreeMap::<_, HashMap<_, Vec<_>>>::new();
-        for (name, file) in &ignored {
-            if let Some(size) = size(file).filter(|size| sizes.contains(size))
-                && let Some(hash) = hash_of_file(file)
-            {
-                alike
-                    .entry(size)
-                    .or_default()
-                    .entry(hash)
-                    .or_default()
-                    .push((name, file));
-            }
-        }
-        let ignored_twin = |path: &Path, is_new: bool| {
-            let own = self.root.join(path);
-            let mut equal = alike.get(&size(&own)?)?.get(&hash_of_file(&own)?)?.iter();
-            // The user's watcher copies each edit into an ignored folder, so an edit is compared only with earlier versions of other files.
-            let twin = equal.find(|(name, file)| is_new || (*name != path && **file != self.root.join(name)));
-            twin.map(|(name, _)| name_of(name))
-        };
-        let saved_sizes = BTreeSet::from_iter(writes.from_outside.keys().map(|content| content.bytes));
-        let saved_twin = |path: &Path| {
-            let own = Some(self.root.join(path))
-                .filter(|own| size(own).is_some_and(|size| saved_sizes.contains(&size)))?;
-            let names = writes.from_outside.get(&Fingerprint::of(&own)?)?;
-            names.iter().find(|name| *name != path).map(|name| name_of(name))
-        };
-        let twins = Vec::from_iter(written.iter().filter_map(|(path, change)| {
+        let written = Vec::from_iter(changes.iter().filter_map(|(path, change)| {
             let entry = change
                 .new
                 .as_ref()
                 .filter(|entry| entry.is_file() && !uncommitted.contains_key(path))?;
-            let twin = by_blob
-                .get(&entry.id)
-                .map(|own| name_of(own))
-                .or_else(|| ignored_twin(path, change.old.is_none()))
-                .or_else(|| saved_twin(path))?;
-            Some((path, entry, twin))
+            Some((path, entry, change.old.is_none()))
+        }));
+        let (private, mut ignored) = (self.private_files(), ignored()?);
+        self.add_copies(self.files_with_credentials(
+            written.iter().map(|(path, ..)| *path),
+            &ignored,
+            before,
+        ))?;
+
+        // Each blob has its file's name, and whether it was there before the call.
+        let (mut by_blob, copies) = (HashMap::<_, Vec<_>>::new(), self.copies());
+        for (path, change) in &uncommitted {
+            let during = changes.get(path);
+            let earlier = during
+                .and_then(|change| change.old.as_ref())
+                .map(|entry| (entry, true));
+            for (entry, is_old) in change
+                .new
+                .iter()
+                .map(|entry| (entry, during.is_none()))
+                .chain(earlier)
+            {
+                by_blob
+                    .entry(&entry.id)
+                    .or_default()
+                    .push((name_of(path), is_old));
+            }
+        }
+        // An earlier copy may have outlasted its original.
+        for (copy, original) in &copies {
+            match changes.get(Path::new(copy)).map(|change| &change.old) {
+                Some(Some(entry)) => by_blob
+                    .entry(&entry.id)
+                    .or_default()
+                    .push((original.clone(), true)),
+                Some(None) => {}
+                None => ignored.push((original.into(), self.root.join(copy))),
+            }
+        }
+        let sizes = written
+            .iter()
+            .filter_map(|(path, ..)| size_of(&self.root.join(path)));
+        let originals = Originals::new(&self.root, authors, &ignored, saved, sizes.collect());
+        let twins = Vec::from_iter(written.iter().filter_map(|(path, entry, is_new)| {
+            let mut equal = by_blob.get(&entry.id).into_iter().flatten();
+            let uncommitted =
+                equal.find(|(name, is_old)| *is_old || !originals.is_later(&self.root.join(name), path));
+            let twin = uncommitted
+                .map(|(name, _)| name.clone())
+                .or_else(|| originals.of(path, *is_new))?;
+            Some((*path, *entry, twin))
         }));
         if twins.is_empty() {
             return Ok(());
@@ -109,7 +120,6 @@ impl Snapshots {
         // What is committed, or what the run has written before, is no secret of the user's.
         let head = self.committed_tree(self.repository.as_ref().and_then(Repository::head).as_deref())?;
         let mut known = self.changes(&self.empty_tree()?, before, &[])?;
-        let copies = self.copies();
         known.retain(|path, _| {
             !uncommitted.contains_key(path)
                 && !private.contains(&name_of(path))
@@ -132,4 +142,95 @@ impl Snapshots {
         }
         self.add_copies(found)
     }
+}
+
+/// The user's ignored files and saved versions that are as large as a file that the call has written.
+struct Originals<'o> {
+    root: &'o Path,
+    authors: &'o Authors,
+    sizes: BTreeSet<u64>,
+    /// Each is a file's name, and the place of a version of it.
+    ignored: HashMap<blake3::Hash, Vec<&'o (PathBuf, PathBuf)>>,
+    saved: HashMap<Fingerprint, Vec<&'o SavedVersion>>,
+}
+
+impl<'o> Originals<'o> {
+    fn new(
+        root: &'o Path,
+        authors: &'o Authors,
+        ignored: &'o [(PathBuf, PathBuf)],
+        saved: &'o [SavedVersion],
+        wanted: BTreeSet<u64>,
+    ) -> Self {
+        let mut own = Self {
+            root,
+            authors,
+            sizes: BTreeSet::new(),
+            ignored: HashMap::new(),
+            saved: HashMap::new(),
+        };
+        for version in ignored {
+            if let Some(size) = size_of(&version.1).filter(|size| wanted.contains(size))
+                && let Some(hash) = hash_of_file(&version.1)
+            {
+                own.sizes.insert(size);
+                own.ignored.entry(hash).or_default().push(version);
+            }
+        }
+        for version in saved
+            .iter()
+            .filter(|(_, content, _)| wanted.contains(&content.bytes))
+        {
+            own.sizes.insert(version.1.bytes);
+            own.saved.entry(version.1).or_default().push(version);
+        }
+        own
+    }
+
+    /// The name of a file that the call may have copied to `path`.
+    fn of(&self, path: &Path, is_new: bool) -> Option<String> {
+        let own = self.root.join(path);
+        let about = own
+            .symlink_metadata()
+            .ok()
+            .filter(|about| self.sizes.contains(&about.len()))?;
+        let (hash, content) = (hash_of_file(&own)?, Fingerprint::of(&own)?);
+        let is_original = |(name, file): &&&(PathBuf, PathBuf)| match *file == self.root.join(name) {
+            // The user's watcher copies each edit into an ignored folder, and without a log a later write of the call's hides who was first.
+            true => is_new && !self.is_later(file, path),
+            false => is_new || name != path,
+        };
+        let of_ignored = self
+            .ignored
+            .get(&hash)
+            .and_then(|equal| equal.iter().find(is_original));
+        of_ignored.map(|(name, _)| name_of(name)).or_else(|| {
+            let (name, ..) = self.saved.get(&content)?.iter().find(|(name, _, stamp)| {
+                // The fingerprint of a large file has only its size.
+                let file = self.root.join(name);
+                let differs = || Stamp::of(&file) == Some(*stamp) && hash_of_file(&file) != Some(hash);
+                file != own && !self.authors.was_first((&about, content), stamp.changed) && !differs()
+            })?;
+            Some(name.clone())
+        })
+    }
+
+    /// Whether `file` got its content only after the run had written that to `path`.
+    fn is_later(&self, file: &Path, path: &Path) -> bool {
+        let own = self.root.join(path);
+        let Some(((theirs, about), content)) = file
+            .metadata()
+            .ok()
+            .zip(own.metadata().ok())
+            .zip(Fingerprint::of(&own))
+        else {
+            return false;
+        };
+        self.authors
+            .was_first((&about, content), (theirs.mtime(), theirs.mtime_nsec()))
+    }
+}
+
+fn size_of(file: &Path) -> Option<u64> {
+    Some(file.symlink_metadata().ok().filter(Metadata::is_file)?.len())
 }

@@ -9,11 +9,14 @@ use gatefold_core::Time;
 
 use super::{Snapshots, TreePaths};
 use crate::error::Result;
+use crate::walk::changed_at;
 use crate::writes::{Move, Writes};
 
 const PRIVATE: &str = "private-files";
 /// What calls have written outside their trees. It is missing if no call's writes are known.
 const WRITTEN: &str = "written-files";
+/// When the last call that wrote such files ended.
+const WRITTEN_UNTIL: &str = "written-until";
 /// The identities of the files that were tracked before the first call wrote, including those of earlier runs.
 const TRACKED: &str = "tracked-files";
 const HAS_TRACKED: &str = "has-tracked-files";
@@ -32,7 +35,20 @@ impl Snapshots {
     ) -> Result<()> {
         let mut private = self.private_files();
         let known = private.len();
-        private.extend(self.users_among(ignored, began));
+        let ignored = Vec::from_iter(ignored);
+        private.extend(self.users_among(ignored.iter().copied(), began));
+        // The user may have filled in a file that the run had made, such as `.env`.
+        if let Some(ended) = self.note(WRITTEN_UNTIL).and_then(|time| time.parse().ok()) {
+            let others = Vec::from_iter(
+                ignored
+                    .into_iter()
+                    .filter(|file| !private.contains(&name_of(file))),
+            );
+            let edited = others
+                .into_iter()
+                .filter(|file| changed_at(&self.root.join(file)) > Some(Time(ended)));
+            private.extend(edited.map(|file| name_of(file)));
+        }
         if private.len() == known {
             return Ok(());
         }
@@ -75,8 +91,8 @@ impl Snapshots {
         self.paths_in(TRACKED)
     }
 
-    /// Call after a call that began on `tree`.
-    pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
+    /// Call after a call that began on `tree`, and had `ended` at that time.
+    pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths, ended: Option<Time>) -> Result<()> {
         let mut private = self.private_files();
         let mut has_moved = false;
         for Move { from, to, .. } in &writes.moves {
@@ -88,12 +104,11 @@ impl Snapshots {
         self.follow_copies(&writes.moves)?;
         let earlier = self.written_files();
         let mut written = earlier.clone().unwrap_or_default();
-        written.extend(
-            writes
-                .paths()
-                .filter(|path| !tree.has_file(path))
-                .map(|path| name_of(path)),
-        );
+        let own = Vec::from_iter(writes.paths().filter(|path| !tree.has_file(path)));
+        if let Some(Time(ended)) = ended.filter(|_| !own.is_empty()) {
+            self.set_note(WRITTEN_UNTIL, &ended.to_string())?;
+        }
+        written.extend(own.into_iter().map(|path| name_of(path)));
         if earlier.as_ref() == Some(&written) {
             return Ok(());
         }
@@ -125,6 +140,7 @@ impl Snapshots {
             PRIVATE,
             TRACKED,
             super::copied_files::COPIES,
+            super::saved_versions::SAVED,
             super::outputs::EARLIER_OUTPUTS,
         ] {
             if let Ok(note) = std::fs::read_to_string(earlier.join(name)) {

@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    entries_below, files_below, has_manifest, has_packages, is_build_output, is_compiled, is_hidden,
-    is_named_like_output, is_only_for_tools,
+    editable_checkouts, entries_below, files_below, has_manifest, has_packages, is_build_output, is_compiled,
+    is_hidden, is_named_like_output, is_only_for_tools,
 };
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
@@ -209,7 +209,9 @@ impl Snapshots {
         let group = |(top, is_folder): (PathBuf, bool)| {
             if !is_folder {
                 return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
-            } else if is_only_for_tools(&self.root.join(&top)) || self.is_left_out(&top) {
+            }
+            let top = editable_checkouts(&self.root, &top).unwrap_or(top);
+            if is_only_for_tools(&self.root.join(&top)) || self.is_left_out(&top) {
                 return None;
             }
             let inside = entries_below(&self.root, top.clone(), |folder| !self.is_left_out(folder));

@@ -18,6 +18,6 @@ mod watcher;
 pub(crate) use executor::SUPERVISOR_COMMAND;
 pub use executor::{CALL_VARIABLE, CommitChecker, ProcessExecutor, Summariser};
 pub(crate) use supervisor::supervise;
-#[cfg(target_os = "linux")]
-pub(crate) use tree::ProcessTree;
 pub(crate) use tree::{MARK, is_childless};
+#[cfg(target_os = "linux")]
+pub(crate) use tree::{ProcessTree, written_through_descriptors};

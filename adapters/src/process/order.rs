@@ -56,7 +56,7 @@ impl ProcessExecutor {
                     .baseline
                     .as_ref()
                     .map_or(SystemClock.now(), |baseline| baseline.since);
-                workspace.keep_ignored_files(&spool.name(), (tree, began), self.sandbox.is_some())?
+                workspace.keep_ignored_files(&spool.name(), (tree, began), self.sandbox.as_ref())?
             }
             _ => Vec::new(),
         };
@@ -146,7 +146,7 @@ impl ProcessExecutor {
         let mut sandbox = None;
         let mut tracing = None;
         if let Some(of_run) = &self.sandbox {
-            if let (Tree::Git(tree), true) = (&call.tree, workspace.is_shared()) {
+            if let (Tree::Git(tree), true) = (&call.tree, workspace.is_shared() && !of_run.is_untraced) {
                 WriteLog::create(spool).at(&spool.0)?;
                 let can_write = call.access.writes_in_workspace() || call.as_user;
                 let unguarded = if call.as_user { &uncopied[..] } else { &[] };

@@ -243,6 +243,10 @@ impl<'a> Running<'a> {
             .order
             .launch
             .without_end_mark(self.result(self.overflow().map_or(end, Err)), has_stated_end);
+        // Its output may have the login.
+        if let Some((failure, why)) = self.exposed_login() {
+            result = CallResult::Failed(failure, why);
+        }
         // The call may have made a `.env` file of its own.
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) = &mut result
             && !text.is_empty()
@@ -275,6 +279,17 @@ impl<'a> Running<'a> {
         let confined = self.confined.as_ref();
         cfg!(target_os = "linux")
             && (tree::is_childless() || confined.is_some_and(|confined| confined.borrow().is_empty()))
+    }
+
+    fn exposed_login(&self) -> Option<(Failure, String)> {
+        let file = self.confined.as_ref()?.borrow_mut().exposed_login()?;
+        Some((
+            Failure::Killed,
+            format!(
+                "it could read a new login in {}, so its result is dropped",
+                file.display()
+            ),
+        ))
     }
 
     fn synchronise_logins(&self) {
@@ -338,16 +353,8 @@ impl<'a> Running<'a> {
                 };
             }
             self.synchronise_logins();
-            if let Some(file) = self
-                .confined
-                .as_ref()
-                .and_then(|confined| confined.borrow_mut().exposed_login())
-            {
-                let why = format!(
-                    "it was stopped, since it could read a new login in {}",
-                    file.display()
-                );
-                return Err((Failure::Killed, why));
+            if let Some(stopped) = self.exposed_login() {
+                return Err(stopped);
             }
             let so_far = self.report(CallResult::Failed(Failure::Killed, "its supervisor died".into()));
             if (&so_far.conversation, so_far.usage) != (&saved.0, saved.1)

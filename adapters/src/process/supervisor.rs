@@ -15,6 +15,7 @@ use gatefold_store::ProcessLock;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::running::Running;
+use crate::error::{AdapterError, MOVE_THE_LOGIN};
 use crate::git::Snapshots;
 use crate::spool::{Order, Spool};
 
@@ -57,10 +58,15 @@ pub(crate) fn supervise(spool: &Path) -> io::Result<()> {
         Ok(running) => running.see_out(&signalled, || {
             _ = order.agent.is_none().then(|| LazyCell::force(&tree))
         }),
-        Err(error) => Report::failed(
-            Failure::Error,
-            format!("could not start `{}`: {error}", order.launch.program),
-        ),
+        Err(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(AdapterError::LoginInGitSettings(..)) => {
+                Report::failed(Failure::Fatal, format!("{error}; {MOVE_THE_LOGIN}"))
+            }
+            _ => Report::failed(
+                Failure::Error,
+                format!("could not start `{}`: {error}", order.launch.program),
+            ),
+        },
     };
     if snapshots.is_none() && !order.once {
         report.result = CallResult::Failed(Failure::Error, "its workspace was removed while it ran".into());

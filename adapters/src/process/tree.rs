@@ -59,17 +59,9 @@ impl ProcessTree {
     /// The inode of each file that one of the processes has open, or mapped into its memory, for writing.
     #[cfg(target_os = "linux")]
     pub(crate) fn open_for_writing(&self) -> BTreeSet<u64> {
-        use std::os::unix::fs::MetadataExt;
         let mut inodes = BTreeSet::new();
         for pid in self.members().map(|(_, members)| members).unwrap_or_default() {
-            let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd"))
-                .into_iter()
-                .flatten()
-                .flatten();
-            // A descriptor's link has the permissions that its file was opened with.
-            let writable =
-                descriptors.filter(|link| link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0));
-            inodes.extend(writable.filter_map(|link| Some(link.path().metadata().ok()?.ino())));
+            inodes.extend(written_through_descriptors(pid.as_u32()));
             let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
             for line in String::from_utf8_lossy(&maps).lines() {
                 if let [_, "rw-s", _, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..] {
@@ -78,6 +70,15 @@ impl ProcessTree {
             }
         }
         inodes
+    }
+
+    /// Whether a process that is none of these has a descriptor to write this inode.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_written_elsewhere(&self, inode: u64) -> bool {
+        self.members().is_some_and(|(system, members)| {
+            let mut others = system.processes().keys().filter(|pid| !members.contains(pid));
+            others.any(|pid| written_through_descriptors(pid.as_u32()).any(|open| open == inode))
+        })
     }
 
     /// None if processes cannot be listed.
@@ -123,4 +124,17 @@ impl ProcessTree {
         }
         Some(alive.len())
     }
+}
+
+/// The inodes that this process or thread has descriptors to write.
+#[cfg(target_os = "linux")]
+pub(crate) fn written_through_descriptors(process: u32) -> impl Iterator<Item = u64> {
+    use std::os::unix::fs::MetadataExt;
+    let descriptors = std::fs::read_dir(format!("/proc/{process}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    // A descriptor's link has the permissions that its file was opened with.
+    let writable = descriptors.filter(|link| link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0));
+    writable.filter_map(|link| Some(link.path().metadata().ok()?.ino()))
 }

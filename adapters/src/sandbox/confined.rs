@@ -126,6 +126,15 @@ impl Confined {
             variables: variables.0.into_iter().collect(),
         };
         let (inner_listeners, tracing) = give_order(&launcher, &order, &stdin)?;
+        #[cfg(target_os = "linux")]
+        let tracing = match tracing {
+            Some(listener) if !order.is_traced => {
+                let policy = order.policy.clone();
+                crate::writes::guard_permissions(listener, move |path| *policy.access(path) == Access::Write);
+                None
+            }
+            tracing => tracing,
+        };
         let mut inner_listeners = inner_listeners.into_iter().map(TcpListener::from);
         for (_, service, outer_listener) in services {
             if let Some(listener) = inner_listeners.next().or(outer_listener) {
@@ -245,7 +254,7 @@ fn give_order(
     }
     match launcher::receive(socket) {
         Ok((Message::Started, mut listeners)) => {
-            let tracing = listeners.pop_if(|_| order.is_traced);
+            let tracing = listeners.pop_if(|_| order.is_traced || order.mechanism == Mechanism::Landlock);
             Ok((listeners, tracing))
         }
         Ok((Message::CannotConfine(why), _)) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),

@@ -47,7 +47,7 @@ pub(super) struct Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    /// It comes with a listener for each of the policy's ports, if the program has a network of its own. If it is traced, the
+    /// It comes with a listener for each of the policy's ports, if the program has a network of its own. If it has a filter, the
     /// listener for its system calls follows.
     Started,
     CannotConfine(String),
@@ -199,6 +199,12 @@ fn start_program(order: Order, stdin: Option<OwnedFd>) -> Result<(Pid, Option<Ow
         return Err(Message::CannotStart("the order has no program".into()));
     };
     let tracing = order.is_traced.then(trace_writes).transpose()?;
+    // A run is not refused for want of this.
+    #[cfg(target_os = "linux")]
+    let tracing = tracing.or_else(|| {
+        let guards_modes = order.mechanism == Mechanism::Landlock && !order.policy.is_permissive();
+        guards_modes.then(|| crate::writes::install_filter(true).ok())?
+    });
     let started = Command::new(program)
         .args(arguments)
         .env_clear()
@@ -213,7 +219,7 @@ fn start_program(order: Order, stdin: Option<OwnedFd>) -> Result<(Pid, Option<Ow
 /// Only one filter of a process can have a listener, and an enclosing sandbox may have taken that.
 #[cfg(target_os = "linux")]
 fn trace_writes() -> Result<OwnedFd, Message> {
-    crate::writes::install_filter()
+    crate::writes::install_filter(false)
         .map_err(|error| Message::CannotConfine(format!("no seccomp listener: {error}")))
 }
 

@@ -101,6 +101,9 @@ pub struct Sandbox {
     pub kept_of_checkout: Vec<PathBuf>,
     /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
     pub commits_in_place: bool,
+    /// See [`Needs::may_go_untraced`].
+    #[serde(default)]
+    pub is_untraced: bool,
 }
 
 impl Sandbox {
@@ -113,6 +116,7 @@ impl Sandbox {
             named_in_tmp: Vec::new(),
             kept_of_checkout: Vec::new(),
             commits_in_place: false,
+            is_untraced: false,
         }
     }
 

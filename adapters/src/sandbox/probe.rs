@@ -13,30 +13,38 @@ use crate::error::{AdapterError, Result};
 pub struct Needs {
     /// Its calls write in the user's checkout, beside `.git` and the store.
     pub writes_in_place: bool,
+    /// A host's agents write unseen in any case, so its commands are confined even if their writes cannot be seen.
+    pub may_go_untraced: bool,
     pub limits_hosts: bool,
 }
 
 impl Sandbox {
     /// Tries each mechanism's whole set-up, since a system may allow its first steps and refuse a later one.
     pub fn find(needs: Needs) -> Result<Self> {
-        Mechanism::first_that_works(needs).map(Self::new)
+        match Mechanism::first_that_works(needs) {
+            Err(AdapterError::CannotTrace(_)) if needs.may_go_untraced => Ok(Self {
+                is_untraced: true,
+                ..Self::new(Mechanism::BEST)
+            }),
+            found => found.map(Self::new),
+        }
     }
 }
 
 impl Mechanism {
+    const BEST: Self = if cfg!(target_os = "macos") {
+        Self::Seatbelt
+    } else {
+        Self::Namespaces
+    };
+
     fn first_that_works(needs: Needs) -> Result<Self> {
-        let is_macos = cfg!(target_os = "macos");
-        let best = if is_macos {
-            Self::Seatbelt
-        } else {
-            Self::Namespaces
+        let Err(error) = Self::BEST.try_out(needs, needs.writes_in_place) else {
+            return Ok(Self::BEST);
         };
-        let Err(error) = best.try_out(needs, needs.writes_in_place) else {
-            return Ok(best);
-        };
-        if needs.writes_in_place && best.try_out(needs, false).is_ok() {
+        if needs.writes_in_place && Self::BEST.try_out(needs, false).is_ok() {
             return Err(AdapterError::CannotTrace(error.to_string()));
-        } else if is_macos {
+        } else if Self::BEST == Self::Seatbelt {
             return Err(AdapterError::NoSandbox(format!(
                 "sandbox-exec does not work ({error})"
             )));

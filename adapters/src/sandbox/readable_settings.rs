@@ -2,42 +2,47 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 /// Tells whether a file has a login.
 pub(super) type LoginTest = Box<dyn Fn(&Path) -> bool + Send>;
 
 #[derive(Default)]
-pub(super) struct ReadableSettings(Vec<Watched>);
+pub(super) struct ReadableSettings {
+    files: Vec<Watched>,
+    exposed: Option<PathBuf>,
+}
 
 struct Watched {
     file: PathBuf,
     has_login: LoginTest,
-    /// Landlock allows this inode, and so no file that replaces it.
-    inode: Option<u64>,
-    checked: Option<(SystemTime, u64)>,
+    /// Its size and change time when it was last read.
+    checked: Option<(u64, i64, i64)>,
 }
 
 impl ReadableSettings {
-    pub(super) fn add(&mut self, file: PathBuf, inode: Option<u64>, has_login: LoginTest) {
-        self.0.push(Watched {
+    pub(super) fn add(&mut self, file: PathBuf, has_login: LoginTest) {
+        self.files.push(Watched {
             file,
             has_login,
-            inode,
             checked: None,
         });
     }
 
+    /// The first that has had a login at any time that this was called.
     pub(super) fn with_new_login(&mut self) -> Option<PathBuf> {
-        self.0.iter_mut().find_map(|own| {
-            let about = own
-                .file
-                .metadata()
-                .ok()
-                .filter(|about| own.inode.is_none_or(|inode| inode == about.ino()))?;
-            let version = (about.modified().ok()?, about.len());
-            (own.checked.replace(version) != Some(version) && (own.has_login)(&own.file))
-                .then(|| own.file.clone())
-        })
+        self.exposed = self
+            .exposed
+            .take()
+            .or_else(|| self.files.iter_mut().find_map(Watched::with_new_login));
+        self.exposed.clone()
+    }
+}
+
+impl Watched {
+    fn with_new_login(&mut self) -> Option<PathBuf> {
+        let about = self.file.metadata().ok()?;
+        let version = (about.len(), about.ctime(), about.ctime_nsec());
+        (self.checked.replace(version) != Some(version) && (self.has_login)(&self.file))
+            .then(|| self.file.clone())
     }
 }

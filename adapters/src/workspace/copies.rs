@@ -83,9 +83,9 @@ impl<'r> Copies<'r> {
         briefly(uncopied)
     }
 
-    /// As [`add`](Self::add), for files that a build must be able to write. Past the limits they get a link, which the tracer
-    /// turns into a copy before a write. One that cannot be linked is copied if the disk has room. Returns those that are left.
-    pub(super) fn add_output(mut self, groups: &[Group]) -> Vec<PathBuf> {
+    /// As [`add`](Self::add), for files that a build must be able to write. So past the limits, a file that cannot be
+    /// linked, or needs more than a link, is copied if the disk has room. Returns those that are left.
+    pub(super) fn add_output(mut self, groups: &[Group], links_suffice: bool) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for (top, paths) in groups {
             files.extend(self.without_copy(paths).map(|(about, path)| (about, path, top)));
@@ -98,9 +98,10 @@ impl<'r> Copies<'r> {
                 continue;
             }
             let is_kept = (number < MOST_FILES && self.copy_within_limits(path, about.len()))
-                || self.link(path)
+                || (links_suffice && self.link(path))
                 || self.copy_if_disk_has_room(path, about.len());
             if !is_kept {
+                self.link(path);
                 unkept.entry(top).or_default().push(path);
             }
         }

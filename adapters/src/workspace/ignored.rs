@@ -18,6 +18,7 @@ use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
 use crate::layout::TRASH;
+use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
 use crate::walk::{changed_at, copy_file, is_build_output, is_same_file, is_untouched};
 use crate::writes::Writes;
@@ -56,18 +57,20 @@ impl RunWorkspace {
         &self,
         call: &str,
         (tree, run_began): (&str, Time),
-        is_confined: bool,
+        sandbox: Option<&Sandbox>,
     ) -> Result<Vec<PathBuf>> {
         let folder = self.snapshots.join(IGNORED);
         let (calls, list) = (folder.join(CALLS), folder.join(UNCOPIED));
         fs::create_dir_all(&calls).at(&calls)?;
         // While another call is at work, a change may be its doing, and the earlier version must stay.
         if fs::read_dir(&calls).at(&calls)?.next().is_none() {
-            let uncopied = self.refresh_kept_files(&folder, tree, run_began.into())?;
+            // The tracer turns a link into a copy before a write. With the sandbox off, the user has chosen to go without that.
+            let links_suffice = sandbox.is_none_or(|sandbox| !sandbox.is_untraced);
+            let uncopied = self.refresh_kept_files(&folder, tree, run_began.into(), links_suffice)?;
             fs::write(&list, path_list(uncopied)).at(&list)?;
         }
         let uncopied = Vec::from_iter(fields(&fs::read(&list).unwrap_or_default()).map(path_from));
-        if is_confined && uncopied.len() > MOST_READ_ONLY {
+        if sandbox.is_some() && uncopied.len() > MOST_READ_ONLY {
             return Err(AdapterError::TooManyIgnored(uncopied.len()));
         }
         fs::write(calls.join(call), "").at(&calls)?;
@@ -75,7 +78,13 @@ impl RunWorkspace {
     }
 
     /// Returns what a call could destroy.
-    fn refresh_kept_files(&self, folder: &Path, tree: &str, began: SystemTime) -> Result<Vec<PathBuf>> {
+    fn refresh_kept_files(
+        &self,
+        folder: &Path,
+        tree: &str,
+        began: SystemTime,
+        links_suffice: bool,
+    ) -> Result<Vec<PathBuf>> {
         let root = self.checkout.root();
         let (mut groups, mut output) = self.ignored_groups(tree)?;
         self.snapshots()?
@@ -95,7 +104,9 @@ impl RunWorkspace {
         for (_, files) in &mut output {
             files.retain(|file| !is_runs_own(file));
         }
-        uncopied.extend(Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add_output(&output));
+        uncopied.extend(
+            Copies::open(root, folder.join(OUTPUT), MOST_COPIED_BYTES)?.add_output(&output, links_suffice),
+        );
         Ok(uncopied)
     }
 

@@ -74,7 +74,8 @@ impl RunWorkspace {
             }
         };
         let before = self.paths_of(before)?;
-        self.snapshots()?.note_writes(&writes, &before)?;
+        self.snapshots()?
+            .note_writes(&writes, &before, report.tree_since)?;
         if let Some(ended) = report.tree_since {
             self.note_built_files(&writes, tracing.since.unwrap_or(Time(0))..=ended)?;
         }
@@ -102,6 +103,7 @@ impl RunWorkspace {
         before: &str,
         report: &Report,
     ) -> Result<()> {
+        let saved = self.snapshots()?.note_saved_versions(&writes.authors)?;
         let edits = &report.outside.trees;
         let Some(after) = report
             .tree
@@ -117,7 +119,7 @@ impl RunWorkspace {
         snapshots.write_overwritten_edits([earlier, &baseline], [before, after], &|number| {
             Ok(trash[number].open()?.join(CHANGED))
         })?;
-        snapshots.note_copies(&baseline, [before, after], writes, &|| {
+        snapshots.note_copies(&baseline, [before, after], (&writes.authors, &saved), &|| {
             let (groups, _) = self.ignored_groups(after)?;
             let ignored = groups.iter().flat_map(|(_, files)| files);
             let mut versions = WriteLog::of(spool).saves();

@@ -95,6 +95,12 @@ impl ChangedFiles {
         self.next_look = Instant::now() + start.elapsed();
     }
 
+    /// Returns whether a last look is due. It then need not wait.
+    pub(super) fn prepare_last_look(&mut self) -> bool {
+        (self.next_look, self.next_listing) = (Instant::now(), Instant::now());
+        self.watches.is_some()
+    }
+
     /// Call before the call renames a folder. That brings no file of anybody else's.
     pub(super) fn note_own_rename(&mut self, folder: &Metadata) {
         self.renamed.insert(folder.ino(), SystemClock.now());

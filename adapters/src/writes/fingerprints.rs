@@ -14,15 +14,15 @@ const MOST_HASHED_BYTES: u64 = 1 << 20;
 
 /// It changes whenever the file does.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub(super) inode: u64,
     pub(super) bytes: u64,
     /// In seconds and nanoseconds.
-    pub(super) changed: (i64, i64),
+    pub(crate) changed: (i64, i64),
 }
 
 impl Stamp {
-    pub(super) fn of(file: &Path) -> Option<Self> {
+    pub(crate) fn of(file: &Path) -> Option<Self> {
         Some(Self::from(&file.symlink_metadata().ok()?))
     }
 }

@@ -11,7 +11,7 @@ use super::log::{Record, WRITING};
 use super::log_writer::LogWriter;
 use super::watches::renamed;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{has_packages, is_named_like_output, may_have_users_files};
+use crate::walk::{editable_checkouts, has_packages, is_named_like_output, may_have_users_files};
 
 pub(super) struct Generated {
     root: PathBuf,
@@ -55,10 +55,12 @@ impl Generated {
     }
 
     /// People also save files in folders such as `build`, and commit in repositories inside the project.
-    pub(super) fn may_have_saves(&self, folder: &Path) -> bool {
+    pub(super) fn may_have_saves(&self, folder: &Path, path: &Path) -> bool {
+        let whole = self.root.join(folder);
         !folder.starts_with(OWN_FOLDER)
             && folder != Path::new(".git")
-            && may_have_users_files(&self.root.join(folder))
+            && (may_have_users_files(&whole)
+                || editable_checkouts(&self.root, folder).is_some_and(|own| path.starts_with(own)))
     }
 
     pub(super) fn add_folder(&mut self, folder: &Path, log: &mut LogWriter) {

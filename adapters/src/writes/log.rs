@@ -1,6 +1,6 @@
 //! What a call has written, as its supervisor saw it. The log is in the call's spool, so it outlasts a crash.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -101,8 +101,7 @@ pub(crate) struct Writes {
     pub(crate) moves: Vec<Move>,
     /// See [`WriteLog::saves`].
     pub(crate) saved: Vec<(PathBuf, PathBuf)>,
-    /// What somebody else has written during the call, unless the run had written the same before. The call may have copied it.
-    pub(crate) from_outside: HashMap<Fingerprint, BTreeSet<PathBuf>>,
+    pub(crate) authors: Authors,
     /// When the call last changed each file of build output.
     built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
@@ -234,9 +233,8 @@ impl WriteLog {
         let version =
             |copy: Option<u64>| copy.map_or(Version::Missing, |number| Version::Copy(self.copy(number)));
         let mut latest = BTreeMap::new();
-        let mut authors = Authors::default();
         for record in records(&self.0.join(LOG))? {
-            authors.note(&record, false);
+            writes.authors.note(&record, false);
             match record {
                 Record::Begun | Record::Own(_) | Record::NotOwn(_) | Record::Saved(..) => {}
                 Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
@@ -275,7 +273,7 @@ impl WriteLog {
         let mut concurrent = BTreeMap::<PathBuf, Concurrent>::new();
         for other in fs::read_dir(self.concurrent()).ok()?.flatten() {
             for record in records(&other.path())? {
-                authors.note(&record, true);
+                writes.authors.note(&record, true);
                 match record {
                     Record::Writing(path) => concurrent.entry(path.into()).or_default().writes += 1,
                     Record::Left(path, _, hash, _) => {
@@ -298,7 +296,6 @@ impl WriteLog {
                 writes.others.insert(path);
             }
         }
-        writes.from_outside = authors.written_outside_first();
         Some(writes)
     }
 }

@@ -21,6 +21,8 @@ mod log;
 #[cfg(target_os = "linux")]
 mod log_writer;
 #[cfg(target_os = "linux")]
+mod permissions;
+#[cfg(target_os = "linux")]
 mod recorder;
 #[cfg(target_os = "linux")]
 mod saves;
@@ -33,8 +35,11 @@ mod versions;
 #[cfg(target_os = "linux")]
 mod watches;
 
-pub(crate) use fingerprints::Fingerprint;
+pub(crate) use authors::Authors;
+pub(crate) use fingerprints::{Fingerprint, Stamp};
 pub(crate) use log::{History, Move, Version, WriteLog, Writes};
+#[cfg(target_os = "linux")]
+pub(crate) use permissions::guard_permissions;
 #[cfg(target_os = "linux")]
 pub(crate) use system_calls::install_filter;
 #[cfg(target_os = "linux")]

@@ -18,15 +18,17 @@ use super::file_locks::FileLocks;
 use super::fingerprints::{Fingerprint, Stamp};
 use super::links::Links;
 use super::log::Record;
-use super::system_calls::{Intent, link_to};
+use super::system_calls::{Effect, Intent, link_to};
 use super::versions::{Versions, is_over};
 use super::watches::{ENDS_OF_EDITS, Watches};
-use crate::process::ProcessTree;
+use crate::process::{ProcessTree, written_through_descriptors};
 use crate::spool::Tracing;
 use crate::walk::entries_below;
 
 /// After this time, a write that has made no event is checked for having failed.
 pub(super) const SETTLING: Duration = Duration::from_millis(50);
+/// A file that is closed this soon after the call has opened it is closed by the call. Most are, and need no check.
+const QUICKEST_SAVE: Duration = Duration::from_micros(500);
 /// A thread that is still running after this time has left its system call.
 const BUSY: Duration = Duration::from_secs(2);
 /// A larger file is copied only when the call has stopped writing it for a moment, or appending would take quadratic time.
@@ -57,7 +59,7 @@ struct Write {
     ends_with: ReadFlags,
     /// The call was seen to have the file open, so there is no need to look again before the next event.
     is_held: bool,
-    appends: bool,
+    effect: Effect,
 }
 
 impl Recorder {
@@ -94,7 +96,9 @@ impl Recorder {
         match intent {
             // Taking turns at a large log would copy it each time.
             Intent::Change {
-                path, appends: true, ..
+                path,
+                effect: Effect::Appends,
+                ..
             } if is_over(&self.root.join(path), SMALL_BYTES) => None,
             Intent::Change { path, done, .. } if done.intersects(ENDS_OF_EDITS) => Some(path),
             Intent::Rename { to, .. } => Some(to),
@@ -126,13 +130,16 @@ impl Recorder {
     }
 
     fn begin_all(&mut self, thread: u32, intent: &Intent) -> io::Result<()> {
-        let appends = matches!(intent, Intent::Change { appends: true, .. });
+        let effect = match intent {
+            Intent::Change { effect, .. } => *effect,
+            _ => Effect::Replaces,
+        };
         let write = |ends_with| Write {
             thread,
             since: Instant::now(),
             ends_with,
             is_held: false,
-            appends,
+            effect,
         };
         match intent {
             Intent::Change { path, done, .. } => {
@@ -253,15 +260,39 @@ impl Recorder {
             self.versions
                 .generated
                 .add_folder(folder, &mut self.versions.writer);
-            if !self.versions.generated.may_have_saves(folder) {
+            if !self.versions.generated.may_have_saves(folder, path) {
                 return Ok(());
             }
         }
         self.watches.add(&self.root, path.parent().unwrap_or(path));
+        let is_old = |open: &Write| open.is_opening() && open.since.elapsed() >= SETTLING;
+        if write.effect == Effect::Replaces
+            && self
+                .changing
+                .get(path)
+                .is_some_and(|writes| writes.iter().any(is_old))
+        {
+            self.look_for_other_writers(path);
+        }
         self.versions
-            .before_write(path, self.changing.contains_key(path), write.appends)?;
+            .before_write(path, self.changing.contains_key(path), write.effect)?;
         self.changing.entry(path.to_owned()).or_default().push(write);
         Ok(())
+    }
+
+    /// Somebody else's write to a file that they keep open makes no event. So it may be among the call's, if those took a while.
+    fn look_for_other_writers(&mut self, path: &Path) {
+        let file = self.root.join(path);
+        let Some(about) = file.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
+            return;
+        };
+        let has_writer = || File::open(&file).is_ok_and(|file| gatefold_seccomp::has_writer(file.into()));
+        if !self.versions.has_other_writer(path)
+            && has_writer()
+            && processes(&self.mark).is_written_elsewhere(about.ino())
+        {
+            self.versions.note_other_writer(path);
+        }
     }
 
     fn hand_back(&mut self, path: &Path) {
@@ -302,13 +333,15 @@ impl Recorder {
         if let Some(writes) = self.changing.get_mut(path) {
             // If the call still has the file open, somebody else has closed it.
             let is_still_open = event.contains(ReadFlags::CLOSE_WRITE)
-                && matches!(writes[..], [Write { is_held: true, .. }])
-                && Stamp::of(&file).is_some_and(|stamp| open_files(&self.mark).contains(&stamp.inode));
+                && matches!(&writes[..], [write] if write.has_open(&file, &self.mark));
             writes.iter_mut().for_each(|write| write.is_held = false);
             let ended = writes.iter().position(|write| event.intersects(write.ends_with));
             if let Some(index) = ended.filter(|_| !is_still_open) {
-                writes.remove(index);
+                let took = writes.remove(index).since.elapsed();
                 if writes.is_empty() && (!is_over(&file, SMALL_BYTES) || self.locks.is_wanted(path)) {
+                    if took >= SETTLING {
+                        self.look_for_other_writers(path);
+                    }
                     self.hand_back(path);
                 }
                 return;
@@ -320,8 +353,12 @@ impl Recorder {
         let writes = self.changing.get(path);
         self.versions.note_outside_edit(path, writes.is_some());
         // A write to an open file is not stopped, so the save is kept now. If that fails, the next stopped one tries again.
-        if writes.is_some_and(|writes| writes.iter().any(|write| write.is_opening() && !write.appends)) {
-            _ = self.versions.before_write(path, true, false);
+        if writes.is_some_and(|writes| {
+            writes
+                .iter()
+                .any(|write| write.is_opening() && write.effect != Effect::Appends)
+        }) {
+            _ = self.versions.before_write(path, true, Effect::MayKeep);
         }
     }
 
@@ -353,7 +390,7 @@ impl Recorder {
             {
                 write.is_held = write.is_opening()
                     && Stamp::of(&self.root.join(path)).is_some_and(|Stamp { inode, .. }| {
-                        open.get_or_insert_with(|| open_files(&self.mark))
+                        open.get_or_insert_with(|| processes(&self.mark).open_for_writing())
                             .contains(&inode)
                     });
                 if !write.is_held {
@@ -374,14 +411,22 @@ impl Recorder {
                 .filter(|(_, writes)| writes.is_empty())
                 .map(|(path, _)| path.clone()),
         );
-        idle.iter().for_each(|path| self.hand_back(path));
+        self.hand_back_late(&idle);
+    }
+
+    fn hand_back_late(&mut self, paths: &[PathBuf]) {
+        for path in paths {
+            self.look_for_other_writers(path);
+            self.hand_back(path);
+        }
     }
 
     pub(super) fn finish(&mut self) {
         self.read_events();
-        Vec::from_iter(self.changing.keys().cloned())
-            .iter()
-            .for_each(|path| self.hand_back(path));
+        self.hand_back_late(&Vec::from_iter(self.changing.keys().cloned()));
+        if self.changed_files.prepare_last_look() {
+            self.note_outside_versions();
+        }
         self.versions.finish();
     }
 }
@@ -389,6 +434,15 @@ impl Recorder {
 impl Write {
     fn is_opening(&self) -> bool {
         self.ends_with.intersects(ReadFlags::CLOSE_WRITE | UNSEEN_CLOSE)
+    }
+
+    /// Searching all of the call's processes is slow, so at first only the thread that opened the file is asked.
+    fn has_open(&self, file: &Path, mark: &Path) -> bool {
+        self.since.elapsed() >= QUICKEST_SAVE
+            && Stamp::of(file).is_some_and(|Stamp { inode, .. }| {
+                written_through_descriptors(self.thread).any(|open| open == inode)
+                    || (self.is_held && processes(mark).open_for_writing().contains(&inode))
+            })
     }
 
     /// Whether its system call is over.
@@ -409,7 +463,7 @@ impl Write {
     }
 }
 
-/// The inodes that the call with this mark has open for writing.
-fn open_files(mark: &Path) -> BTreeSet<u64> {
-    ProcessTree::of(mark, Some(std::process::id())).open_for_writing()
+/// Those of the call with this mark.
+fn processes(mark: &Path) -> ProcessTree {
+    ProcessTree::of(mark, Some(std::process::id()))
 }

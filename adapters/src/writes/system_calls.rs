@@ -13,6 +13,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::fs::inotify::ReadFlags;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -120,12 +121,14 @@ const NUMBERS_OF_32_BITS: &[(i32, i64)] = &[
 const NUMBERS_OF_32_BITS: &[(i32, i64)] = &[];
 
 /// Stops those system calls in this process and in all that it starts, until the returned listener answers.
-pub(crate) fn install_filter() -> Result<OwnedFd, BoxError> {
+/// With `only_modes`, it stops just those that change permissions.
+pub(crate) fn install_filter(only_modes: bool) -> Result<OwnedFd, BoxError> {
     if fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.starts_with(b"3")) {
         return Err("kernel.yama.ptrace_scope is 3".into());
     }
-    let mut rules = BTreeMap::from([(libc::SYS_io_uring_setup, Vec::new())]);
-    for (number, _, kind) in SYSTEM_CALLS.iter().chain(OLDER_CALLS) {
+    let mut rules = BTreeMap::from_iter((!only_modes).then_some((libc::SYS_io_uring_setup, Vec::new())));
+    let all = SYSTEM_CALLS.iter().chain(OLDER_CALLS);
+    for (number, _, kind) in all.filter(|(.., kind)| !only_modes || matches!(kind, Kind::ChangeMode)) {
         let any_of = rules.entry(*number).or_default();
         if let Kind::Open(Some(argument)) = kind {
             for flag in WRITING.map(|flag| flag as u64) {
@@ -172,8 +175,7 @@ pub(super) enum Intent {
         path: PathBuf,
         /// The inotify event that will say that it is done. For an open file, that is its closing.
         done: ReadFlags,
-        /// It opens the file only to add to its end.
-        appends: bool,
+        effect: Effect,
     },
     Link {
         /// None if the file has no name in the checkout yet, as with `O_TMPFILE`.
@@ -185,6 +187,15 @@ pub(super) enum Intent {
         to: PathBuf,
         swaps: bool,
     },
+}
+
+/// What becomes of the file's present content.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effect {
+    Appends,
+    /// As a database does, or `chmod`.
+    MayKeep,
+    Replaces,
 }
 
 /// Fails if its writes could not be seen. The system call must then fail too.
@@ -228,11 +239,16 @@ impl Caller {
             Kind::OpenHow => u64::from_ne_bytes(self.read(self.arguments[2])?) as i32,
             _ => 0,
         };
-        let appends = flags & (libc::O_APPEND | libc::O_TRUNC) == libc::O_APPEND;
+        let effect = match kind {
+            Kind::Open(None) | Kind::Remove | Kind::Truncate => Effect::Replaces,
+            _ if flags & libc::O_TRUNC != 0 => Effect::Replaces,
+            _ if flags & libc::O_APPEND != 0 => Effect::Appends,
+            _ => Effect::MayKeep,
+        };
         let change = |follows_links, done| {
             Ok(self
                 .path(operand, follows_links)?
-                .map(|path| Intent::Change { path, done, appends }))
+                .map(|path| Intent::Change { path, done, effect }))
         };
         match kind {
             Kind::Open(Some(_)) | Kind::OpenHow if WRITING.iter().all(|flag| flags & flag == 0) => Ok(None),
@@ -291,8 +307,28 @@ impl Caller {
         {
             (path, start) = (rest.to_owned(), own.to_owned());
         }
-        let start = open_path(rustix::fs::CWD, format!("/proc/{}/{start}", self.thread).as_ref())?;
-        Ok(resolve(start, path, follows_links))
+        let opened = match open_path(rustix::fs::CWD, format!("/proc/{}/{start}", self.thread).as_ref()) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && start.starts_with("fd") => self
+                .descriptor(
+                    start
+                        .trim_start_matches("fd/")
+                        .parse()
+                        .map_err(io::Error::other)?,
+                )?,
+            opened => opened?,
+        };
+        Ok(resolve(opened, path, follows_links))
+    }
+
+    /// For a process that forbids core dumps, as Codex does. Only root can look into its folder of descriptors.
+    fn descriptor(&self, number: i32) -> io::Result<OwnedFd> {
+        let status = fs::read(format!("/proc/{}/status", self.thread))?;
+        let status = String::from_utf8_lossy(&status);
+        let process = status
+            .lines()
+            .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
+        let process = pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        Ok(pidfd_getfd(process, number, PidfdGetfdFlags::empty())?)
     }
 }
 

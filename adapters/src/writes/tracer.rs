@@ -39,6 +39,8 @@ impl Tracer {
                 .map(PathBuf::from)
                 .collect(),
         };
+        // See `has_writer`. The signal would end this process.
+        signal_hook::flag::register(libc::SIGIO, Arc::default())?;
         // Without it, each write is taken to end a moment later.
         let events = new_inotify();
         let recorder = Recorder::new(
@@ -134,7 +136,7 @@ impl Tracer {
 }
 
 /// Waits for a system call. False once no process has the filter.
-fn has_more(listener: &OwnedFd) -> bool {
+pub(super) fn has_more(listener: &OwnedFd) -> bool {
     let mut waited = [PollFd::new(listener, PollFlags::IN)];
     retry_on_intr(|| poll(&mut waited, None)).is_ok() && waited[0].revents() != PollFlags::HUP
 }
@@ -156,8 +158,8 @@ impl Checkout {
                 .map(Path::to_owned)
         };
         match intent {
-            Intent::Change { path, done, appends } => {
-                inside(&path).map_or(Intent::Nothing, |path| Intent::Change { path, done, appends })
+            Intent::Change { path, done, effect } => {
+                inside(&path).map_or(Intent::Nothing, |path| Intent::Change { path, done, effect })
             }
             Intent::Link { from, to } => {
                 let from = from.as_deref().and_then(inside);

@@ -1,6 +1,6 @@
 //! Copies a file whenever it passes between the call and somebody else: for the trash, and to tell their changes apart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use super::log::{Record, hash_of, is_modified_after};
 use super::log_writer::LogWriter;
 use super::recorder::SETTLING;
 use super::saves::Saves;
+use super::system_calls::Effect;
 use super::watches::renamed;
 use crate::spool::Tracing;
 use crate::walk::{changed_at, is_same_to_git};
@@ -24,6 +25,8 @@ use crate::walk::{changed_at, is_same_to_git};
 pub(super) const CLOCK_TICK_MILLIS: u64 = 10;
 /// Of a larger file, only what somebody else has saved is copied.
 const MOST_BYTES: u64 = 16 << 20;
+/// A file that passes back and forth more often, and that the call appends to, is a log. Its history would take quadratic space.
+const MOST_EDITS: usize = 20;
 
 pub(super) struct Versions {
     root: PathBuf,
@@ -35,6 +38,10 @@ pub(super) struct Versions {
     concurrent: ConcurrentCalls,
     /// The files that may have a save which is not kept yet, and which no copy of the call's version would show.
     touched: BTreeSet<PathBuf>,
+    /// The files that somebody else has had open for writing during a write of the call's.
+    with_other_writer: HashSet<PathBuf>,
+    /// How often each file has been copied as somebody else's.
+    taken_over: HashMap<PathBuf, usize>,
     left: HashMap<PathBuf, Left>,
 }
 
@@ -56,25 +63,37 @@ impl Versions {
             concurrent: ConcurrentCalls::new(log.concurrent()),
             writer: LogWriter::new(log)?,
             touched: BTreeSet::new(),
+            with_other_writer: HashSet::new(),
+            taken_over: HashMap::new(),
             left: HashMap::new(),
         })
     }
 
     /// Copies the file if somebody else may have changed it. `is_changing` if an earlier write of the call's has not ended.
-    pub(super) fn before_write(&mut self, path: &Path, is_changing: bool, appends: bool) -> io::Result<()> {
-        let is_generated = self.generated.around(path).is_some();
+    pub(super) fn before_write(&mut self, path: &Path, is_changing: bool, effect: Effect) -> io::Result<()> {
+        let (file, is_generated) = (self.root.join(path), self.generated.around(path).is_some());
         let (is_saved, for_history) = match (is_changing, is_generated) {
             (true, _) => (false, false),
-            (_, true) => (self.saves.include(path, self.generated.built_at(path)), false),
+            (_, true) => (
+                self.saves.include(path, self.generated.built_at(path)) || self.has_other_size(path),
+                false,
+            ),
             _ => self.changes_by_others(path),
         };
-        let file = self.root.join(path);
-        let may_be_saved = is_saved || self.touched.contains(path);
-        let is_runs_own = may_be_saved && self.concurrent.have_left(&file);
-        let for_history = for_history && !is_runs_own;
+        // A server may keep a database open that the call opens again and again.
+        let has_other_writer = effect == Effect::Replaces && self.with_other_writer.remove(path);
+        let may_be_saved = is_saved || has_other_writer || self.touched.contains(path);
+        let is_runs_own = may_be_saved && !has_other_writer && self.concurrent.have_left(&file);
         let is_unkept = may_be_saved && !is_runs_own && self.saves.is_only_version(path);
-        // Calls that append to one log would copy it again and again. Appending destroys nothing, so the copy can wait.
-        let can_wait = is_unkept && appends && self.concurrent.have_written(path);
+        let times = self.taken_over.get(path).copied().unwrap_or(0);
+        // Appending destroys nothing, so a log that several write need not be copied each time.
+        let can_wait =
+            is_unkept && effect == Effect::Appends && (times > 0 || self.concurrent.have_written(path));
+        let mut for_history = for_history && !is_runs_own;
+        if for_history && can_wait && times >= MOST_EDITS {
+            for_history = false;
+            self.note_touch(path, true);
+        }
         // One copy serves the trash and the file's history.
         let copy = match (is_unkept && !can_wait, for_history) {
             (true, _) => self.writer.keep_save(path, &file)?,
@@ -83,6 +102,9 @@ impl Versions {
         };
         if for_history {
             self.writer.append(Record::Found(path.into(), copy));
+        }
+        if is_unkept {
+            self.taken_over.insert(path.to_owned(), times + 1);
         }
         if can_wait {
             self.touched.insert(path.to_owned());
@@ -95,6 +117,16 @@ impl Versions {
             _ => self.take_over(path, for_history),
         }
         Ok(())
+    }
+
+    /// Times cannot tell a write that follows the call's closely.
+    fn has_other_size(&self, path: &Path) -> bool {
+        let stamps = self
+            .left
+            .get(path)
+            .and_then(|left| left.stamp)
+            .zip(Stamp::of(&self.root.join(path)));
+        stamps.is_some_and(|(left, now)| left.inode == now.inode && left.bytes != now.bytes)
     }
 
     /// Whether somebody else may have saved the file, and whether its history needs that version.
@@ -137,11 +169,20 @@ impl Versions {
         let file = self.root.join(path);
         let stamp = if self.generated.built_at(path).is_some() {
             self.generated.note_write(path, &mut self.writer);
-            Stamp::of(&file)
+            let (at, stamp) = (Instant::now(), Stamp::of(&file));
+            self.left.insert(
+                path.to_owned(),
+                Left {
+                    at,
+                    stamp,
+                    copy: None,
+                },
+            );
+            stamp
         } else {
             self.hand_back(path, &file)
         };
-        if let Some(stamp) = stamp.filter(|_| !self.touched.contains(path)) {
+        if let Some(stamp) = stamp.filter(|_| !self.touched.contains(path) && !self.has_other_writer(path)) {
             self.writer.append(Record::Own(stamp));
         }
     }
@@ -180,6 +221,17 @@ impl Versions {
         }
     }
 
+    pub(super) fn has_other_writer(&self, path: &Path) -> bool {
+        self.with_other_writer.contains(path)
+    }
+
+    pub(super) fn note_other_writer(&mut self, path: &Path) {
+        self.with_other_writer.insert(path.to_owned());
+        if self.generated.around(path).is_none() {
+            self.note_touch(path, true);
+        }
+    }
+
     fn note_touch(&mut self, path: &Path, is_mixed: bool) {
         self.writer.append(Record::Touched {
             path: path.into(),
@@ -193,7 +245,7 @@ impl Versions {
         let is_not_followed = || {
             self.generated
                 .around(path)
-                .is_some_and(|folder| !self.generated.may_have_saves(folder))
+                .is_some_and(|folder| !self.generated.may_have_saves(folder, path))
         };
         !self.touched.contains(path)
             && (is_changing || self.generated.built_at(path).is_some() || is_left() || is_not_followed())
@@ -207,7 +259,7 @@ impl Versions {
     }
 
     pub(super) fn finish(&mut self) {
-        for path in &self.touched {
+        for path in self.touched.iter().chain(&self.with_other_writer) {
             self.generated.disown(path, &mut self.writer);
         }
     }

@@ -18,7 +18,7 @@ pub fn is_credential_name(name: &str) -> bool {
 }
 
 /// Whether the name certainly denotes a credential, unlike `SORT_KEY` or `AWS_SECRET_REGION`.
-pub(crate) fn is_certain_name(name: &str) -> bool {
+pub fn is_certain_name(name: &str) -> bool {
     let capitals = name.to_ascii_uppercase();
     CERTAIN_ENDINGS
         .split(' ')

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use gatefold_core::Workflow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -225,8 +226,8 @@ impl Secrets {
     }
 }
 
-/// The value as it is, and as JSON and URLs write it.
-fn spellings(value: &str) -> [String; 5] {
+/// The value as it is, and as JSON, URLs and base64 write it.
+fn spellings(value: &str) -> impl Iterator<Item = String> {
     let in_json = serde_json::Value::from(value).to_string();
     let in_json = &in_json[1..in_json.len() - 1];
     // Other writers of JSON also escape slashes, or all that is not ASCII.
@@ -241,6 +242,18 @@ fn spellings(value: &str) -> [String; 5] {
         in_json.encode_utf16().map(escape).collect(),
         utf8_percent_encode(value, RESERVED_IN_URL).to_string(),
     ]
+    .into_iter()
+    .chain(in_base64(value.as_bytes()))
+}
+
+/// Base64 writes three bytes at a time, and the value may begin at any of those. These are the groups that lie wholly inside it.
+fn in_base64(value: &[u8]) -> impl Iterator<Item = String> {
+    let groups = (0..3)
+        .filter_map(|skipped| value.get(skipped..))
+        .map(|rest| rest.as_chunks::<3>().0.as_flattened());
+    groups
+        .filter(|bytes| bytes.len() >= SHORTEST_UNNAMED)
+        .map(|bytes| BASE64_STANDARD.encode(bytes))
 }
 
 /// Whether the value only says where a credential is, or whether one is used.

@@ -9,7 +9,7 @@ use gatefold_core::Workflow;
 
 use crate::config::{RunConfig, SandboxConfig, StoreLocation, Switch, user_settings_file};
 use crate::context::UnopenedProject;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 impl RunConfig {
     /// None if the sandbox is off, or there is nothing to confine. Refuses if the machine cannot confine the run.
@@ -18,6 +18,36 @@ impl RunConfig {
         project: &UnopenedProject,
         checkout: &Checkout,
         workflow: &Workflow,
+    ) -> Result<Option<Sandbox>> {
+        self.find_sandbox(project, checkout, workflow, false)
+    }
+
+    /// For the commands of a hosted run. The host's agents have all of the user's rights in any case, so a machine that cannot
+    /// confine those is no reason to refuse. There is then a warning instead of a sandbox.
+    pub(crate) fn sandbox_under_host(
+        &self,
+        project: &UnopenedProject,
+        checkout: &Checkout,
+        workflow: &Workflow,
+    ) -> Result<(Option<Sandbox>, Option<String>)> {
+        match self.find_sandbox(project, checkout, workflow, true) {
+            Err(error) if error.kind == ErrorKind::Failed => Ok((
+                None,
+                Some(format!(
+                    "warning: the run's commands are not confined, since {}",
+                    error.cause
+                )),
+            )),
+            found => Ok((found?, None)),
+        }
+    }
+
+    fn find_sandbox(
+        &self,
+        project: &UnopenedProject,
+        checkout: &Checkout,
+        workflow: &Workflow,
+        is_hosted: bool,
     ) -> Result<Option<Sandbox>> {
         let config = match &self.sandbox {
             Some(config) => config.clone(),
@@ -36,6 +66,7 @@ impl RunConfig {
         let mut sandbox = Sandbox::find(Needs {
             writes_in_place: !self.worktree
                 && workflow.calls().any(|phase| phase.access.writes_in_workspace()),
+            may_go_untraced: is_hosted,
             limits_hosts: workflow.calls().any(|phase| phase.access.hosts.is_some()),
         })?;
         if sandbox.mechanism != Mechanism::Namespaces {

@@ -6,7 +6,7 @@ use gatefold_core::{Conversation, Refusal, Response, RunId, Stage, WaitKind, Wor
 
 use super::run::HostedRun;
 use super::slash::{Slash, Steering};
-use crate::config::{RunConfig, StoreLocation, Switch};
+use crate::config::{RunConfig, StoreLocation};
 use crate::context::{Person, Project, UnopenedProject};
 use crate::ops::draft::StartRequest;
 use crate::ops::drive::reserve;
@@ -32,18 +32,11 @@ pub async fn start(
         ));
     }
     refuse_commits(&draft.new.workflow, &draft.config)?;
-    // The host's agents have all of the user's rights in any case, so a machine that cannot confine the commands is no
-    // reason to refuse.
-    if let Err(error) = draft.confine(&project, &settings, None) {
-        if error.kind != crate::ErrorKind::Failed {
-            return Err(error);
-        }
-        (project.remarks)(&format!(
-            "warning: the run's commands are not confined, since {}",
-            error.cause
-        ));
-        draft.confine(&project, &settings, Some(Switch::Off))?;
-    }
+    draft.set_up_sandbox(&project, &settings, None)?;
+    let (_, warning) = draft
+        .config
+        .sandbox_under_host(&project, &project.checkout, &draft.new.workflow)?;
+    warning.iter().for_each(|warning| (project.remarks)(warning));
     let (project, _claim) = draft.open_store(project).await?;
     let id = draft.new.id.clone();
     // A hosted run has no long-lived process to hold the checkout lock, so only check that no other run holds
@@ -214,7 +207,13 @@ pub(super) async fn obey(
             } else {
                 None
             };
+            let (_, warning) = hosted.config.sandbox_under_host(
+                &hosted.project.unopened(),
+                &hosted.project.checkout,
+                hosted.engine.workflow(),
+            )?;
             answer.notice = displaced
+                .chain(warning)
                 .chain(waits)
                 .reduce(|above, line| format!("{above}\n{line}"));
         }

@@ -214,6 +214,18 @@ impl Draft {
         settings: &Settings,
         switch: Option<Switch>,
     ) -> Result<Option<Sandbox>> {
+        self.set_up_sandbox(project, settings, switch)?;
+        self.config
+            .sandbox(project, &project.checkout, &self.new.workflow)
+    }
+
+    /// Records what the sandbox is to allow and guard, without trying it.
+    pub(crate) fn set_up_sandbox(
+        &mut self,
+        project: &UnopenedProject,
+        settings: &Settings,
+        switch: Option<Switch>,
+    ) -> Result<()> {
         let mut sandbox = SandboxConfig::new(switch, settings)?;
         sandbox.allowed.variables.extend(self.secrets.iter().cloned());
         self.config.sandbox = Some(sandbox);
@@ -224,8 +236,7 @@ impl Draft {
         };
         self.config
             .guard_files(&project.checkout, settings, &self.new.workflow, &given);
-        self.config
-            .sandbox(project, &project.checkout, &self.new.workflow)
+        Ok(())
     }
 
     /// Opens the store, which may create it, and makes sure that the id is free.

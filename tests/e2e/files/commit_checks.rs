@@ -306,7 +306,7 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
         "{ name = 'check', run = 'true', commit = true }",
     );
     ran.exits(3)
-        .says("have: fixtures/list (like data/list), notes.bak (like notes);");
+        .says("them: fixtures/list (like data/list), notes.bak (like notes);");
     assert_eq!(
         project.shell("git cat-file --batch-all-objects --batch | grep -a -e customers -e diary; true"),
         ""

@@ -222,3 +222,17 @@ fn values_are_masked_as_other_loaders_read_them() {
     let export = project.gatefold("export r").exits(0).says("[secret D_TOKEN]");
     assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
 }
+
+#[test]
+fn a_credential_is_masked_in_base64_wherever_it_begins() {
+    let mut project = TestProject::new();
+    project
+        .environment
+        .insert("API_TOKEN", "madeup-0123456789".into());
+    let print = "for user in a ab abc; do printf $user:$API_TOKEN | base64; done";
+    project
+        .run_mode(&writing(print, "artifact = 'seen.txt'"))
+        .exits(0);
+    let shown = project.gatefold("show r seen.txt").stdout;
+    assert_eq!(shown.matches("[secret API_TOKEN]").count(), 3, "{shown}");
+}

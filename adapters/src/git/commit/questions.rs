@@ -154,6 +154,6 @@ impl Committer<'_> {
             return Ok(());
         }
         let named = listed_briefly(&pairs);
-        self.ask(key, format!("the run has made exact copies of files of yours that git does not have: {named}; trying again commits them, unless you remove them first"))
+        self.ask(key, format!("the run has copied files of yours that git does not have, or credentials from them: {named}; trying again commits them, unless you remove them first"))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -113,8 +112,8 @@ impl Plan {
         Ok(())
     }
 
-    /// For a machine on which [`copy_settings`](Self::copy_settings) cannot work.
-    pub(super) fn watch_settings(&mut self, request: &Request, git_settings: &BTreeSet<PathBuf>) {
+    /// For a machine on which [`copy_settings`](Self::copy_settings) cannot work. Call after [`guard_later_logins`](Self::guard_later_logins).
+    pub(super) fn watch_settings(&mut self, git_settings: &BTreeSet<PathBuf>) {
         let of_git = git_settings
             .iter()
             .map(|file| (file.clone(), Box::new(has_login) as LoginTest));
@@ -126,13 +125,13 @@ impl Plan {
         });
         for (file, has_login) in of_git.chain(others) {
             let real = resolved(&file);
+            let is_kept_out = !real.exists()
+                && real
+                    .ancestors()
+                    .any(|path| self.policy.pinned_logins.contains(path));
             // If it has a login and is readable, the user has allowed that.
-            if *self.policy.access(&real) == Access::Read
-                && !has_login(&real)
-                && let Ok(about) = real.metadata()
-            {
-                let inode = (request.sandbox.mechanism == Mechanism::Landlock).then_some(about.ino());
-                self.readable_settings.add(real, inode, has_login);
+            if *self.policy.access(&real) == Access::Read && !is_kept_out && !has_login(&real) {
+                self.readable_settings.add(real, has_login);
             }
         }
     }

@@ -124,7 +124,7 @@ pub(super) fn plan(
     }
     plan.open_workspace(request)?;
     // The tracer copies those that such a command writes over.
-    if !publishes {
+    if !publishes || request.sandbox.is_untraced {
         plan.guard_uncopied(request);
     }
     if let Purpose::Agent(preset) = request.purpose {
@@ -132,11 +132,14 @@ pub(super) fn plan(
     }
     plan.guard_engine(request, temporary)?;
     if !publishes {
-        match request.sandbox.mechanism {
-            Mechanism::Namespaces => plan.copy_settings(git_settings.clone(), temporary)?,
-            _ => plan.watch_settings(request, &git_settings),
+        let can_copy = request.sandbox.mechanism == Mechanism::Namespaces;
+        if can_copy {
+            plan.copy_settings(git_settings.clone(), temporary)?;
         }
-        plan.guard_later_logins(request, credentials, git_settings);
+        plan.guard_later_logins(request, credentials, git_settings.clone());
+        if !can_copy {
+            plan.watch_settings(&git_settings);
+        }
     }
     Ok(plan)
 }

@@ -86,7 +86,12 @@ fn write_settings(folder: &Path) -> Result<()> {
     };
     let settings = match Sandbox::find(needs).and_then(|sandbox| sandbox.check_git_logins(&[])) {
         Ok(()) => "allow.write = ['..']\n",
-        Err(_) => "sandbox = 'off'\n",
+        Err(error) => {
+            output::result(&format!(
+                "The demo's own script runs without a sandbox, since {error}."
+            ))?;
+            "sandbox = 'off'\n"
+        }
     };
     fs::create_dir(folder.join("gatefold"))?;
     Ok(fs::write(folder.join("gatefold/gatefold.toml"), settings)?)

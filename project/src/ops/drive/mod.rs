@@ -109,7 +109,14 @@ impl LeasedRun {
         let mut sandbox = None;
         if driver.run().state.stage == Stage::Active {
             config.mark_secrets(project, &id)?;
-            sandbox = config.sandbox(&project.unopened(), &config.checkout(project)?, driver.workflow())?;
+            let (unopened, checkout) = (project.unopened(), config.checkout(project)?);
+            sandbox = if driver.run().state.is_hosted() {
+                config
+                    .sandbox_under_host(&unopened, &checkout, driver.workflow())?
+                    .0
+            } else {
+                config.sandbox(&unopened, &checkout, driver.workflow())?
+            };
         }
         if let Some(sandbox) = sandbox
             .as_mut()

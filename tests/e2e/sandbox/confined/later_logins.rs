@@ -38,15 +38,41 @@ fn the_first_login_in_a_settings_file_is_hidden_from_the_call_under_way() {
 
 #[test]
 #[ignore = "needs Landlock"]
-fn a_call_that_could_read_a_new_login_is_stopped_and_starts_again_without_it() {
-    let project = project_on(
-        Machine::Landlock,
-        "if cat ~/.npmrc; then turn; sleep 5; cat ~/.npmrc; exit 1; fi",
-    );
-    project.put_note(".npmrc", "registry=https://host.invalid\n");
-    let running = project.start_confined(r#"{ name = 'a', run = 'sh "$NOTES/call.sh"' }"#, "false");
-    project.take_turn("echo _authToken=madeup0001 >>~/.npmrc");
-    running.finish().exits(0).says("could read a new login in");
+fn a_call_that_could_read_a_new_login_is_stopped_and_its_output_is_dropped() {
+    for (file, login, rest, exit, said) in [
+        (
+            ".npmrc",
+            "echo _authToken=madeup0001 >>F",
+            "sleep 5",
+            0,
+            "could read a new login in",
+        ),
+        (
+            ".gradle/gradle.properties",
+            "sed -i s/old/token=madeup0001/ F",
+            ":",
+            0,
+            "could read a new login in",
+        ),
+        (
+            ".gitconfig",
+            "echo 'token = madeup0001' >>F",
+            "sleep 5",
+            3,
+            "credential helper",
+        ),
+    ] {
+        let file = format!("~/{file}");
+        let project = project_on(
+            Machine::Landlock,
+            &format!("cat {file} || exit 0; turn; cat {file}; {rest}"),
+        );
+        project.shell(&format!("mkdir ~/.gradle; echo '[old]' >>{file}"));
+        let running = project.start_confined(r#"{ name = 'a', run = 'sh "$NOTES/call.sh"' }"#, "false");
+        project.take_turn(&login.replace('F', &file));
+        running.finish().exits(exit).says(said);
+        assert!(!project.gatefold("export r").stdout.contains("madeup"));
+    }
 }
 
 #[test]

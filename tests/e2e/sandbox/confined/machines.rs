@@ -1,6 +1,7 @@
 //! Machines that cannot confine a run, and turning the sandbox off.
 
 use super::*;
+use crate::test_project::eventually;
 
 const BUILD: &str = "{ name = 'a', agent = 'x', prompt = 'p' }";
 
@@ -117,4 +118,53 @@ fn the_check_of_an_imported_run_is_confined_when_its_change_goes_on_a_branch() {
         .exits(0)
         .says("Running check again");
     assert!(!project.notes.join("marker").exists());
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn with_landlock_a_call_changes_permissions_only_where_it_may_write() {
+    let commands = [
+        "+chmod +x README",
+        "+: >$TMPDIR/own; chmod 600 $TMPDIR/own",
+        "-chmod +x $CHECKOUT/README",
+        "-chmod 777 ~",
+        "-ln -s $CHECKOUT/README link; chmod +x link",
+    ];
+    Machine::Landlock.project().tries(COMMAND, WORKTREE, &commands);
+}
+
+#[test]
+#[ignore = "needs namespaces and Landlock"]
+fn a_hosted_run_is_confined_as_far_as_the_machine_can_and_leaves_the_sandbox_on() {
+    for (machine, seen) in [(Machine::Landlock, "madeup\n"), (Machine::Namespaces, "")] {
+        // A filter stays with its thread.
+        let hosts = move || {
+            let project = machine.project();
+            forbid(libc::SYS_seccomp, libc::EBUSY);
+            project.shell("mkdir ~/.ssh; echo madeup >~/.ssh/id");
+            let mode = project.mode(
+                "{ name = 'a', run = 'cat ~/.ssh/id >seen; :' }, { name = 'b', agent = 'x', prompt = 'p' }",
+            );
+            let typed = serde_json::json!({ "type": "input", "session": "s", "text": format!("/workflow start {mode} --id r g") });
+            let answer = project
+                .feed(GATEFOLD, &["hook", "pi"], typed.to_string())
+                .finish()
+                .exits(0)
+                .json();
+            assert_eq!(
+                answer["notice"].to_string().contains("not confined"),
+                machine == Machine::Landlock,
+                "{answer}"
+            );
+            eventually("the command has run", || {
+                project.gatefold("log r").stdout.contains("exited")
+            });
+            assert_eq!(project.read("seen"), seen);
+            project
+                .gatefold("resume r --agent-cmd false")
+                .exits(1)
+                .says("--sandbox off");
+        };
+        std::thread::spawn(hosts).join().unwrap();
+    }
 }

@@ -1,6 +1,7 @@
 //! Each guarantee, with namespaces and with Landlock alone.
 
 mod build_output;
+mod copies;
 mod credentials;
 mod files;
 mod git_logins;

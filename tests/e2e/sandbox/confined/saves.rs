@@ -3,7 +3,7 @@
 use super::outside_edits::{BUILD, project_with};
 use super::*;
 
-const WRITE: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write' }"#;
+pub(super) const WRITE: &str = r#"{ name = 'build', run = 'sh "$NOTES/call.sh"', tools = 'write' }"#;
 const MINE_IN_TRASH: &str = "grep -rah mine .gatefold/trash | cut -c6- | sort | xargs";
 
 #[test]
@@ -195,6 +195,7 @@ fn a_save_goes_to_the_trash_whatever_the_call_does_before_and_after() {
             "exec 3>&-; sleep 0.3; echo own >data/f",
         ),
         ("exec 3>data/f; sleep 0.3", "echo mine 1 >>data/f", "rm data/f"),
+        ("exec 3>>data/f", "echo mine 1 >>data/f", "rm data/f"),
         (
             "exec 3>data/f; sleep 0.3",
             "echo mine 1 >data/f; sleep 0.3",
@@ -290,7 +291,7 @@ fn calls_take_turns_at_a_file_so_their_commit_does_not_wait() {
 }
 
 /// Two calls at once. The second runs its code once the first has come to `go`, and the first ends last.
-fn two_calls(first: &str, second: &str) -> (TestProject, &'static str) {
+pub(super) fn two_calls(first: &str, second: &str) -> (TestProject, &'static str) {
     let project = project_with(&format!(
         r#"after() {{ until [ -e ~/turns/$1 ]; do sleep 0.01; done; }}
         go() {{ : >~/turns/go; after done; }}
@@ -338,68 +339,6 @@ fn an_edit_of_a_file_that_one_call_has_open_and_another_has_written_holds_up_the
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_copy_of_a_version_that_is_gone_again_is_asked_about() {
-    for (file, save, again) in [
-        (".env", "echo private >.env", "rm .env"),
-        ("notes", "echo private >notes", "echo more >>notes"),
-        (
-            "data/in/f",
-            "mkdir -p data/in; echo private >data/in/f",
-            "rm -r data",
-        ),
-        ("dist/in/f", "mv ~/in dist", "mv dist/in ~"),
-        ("dist/f", "seq 300000 >dist/f", "rm dist/f"),
-        (
-            "dist/db",
-            "(exec >dist/db; echo private; until [ -s settings ]; do sleep 0.01; done; echo more) 2>&1 & sleep 0.1",
-            "until grep -q more dist/db; do sleep 0.01; done",
-        ),
-    ] {
-        let project = project_with(&format!("turn; cat {file} >settings; turn"));
-        project.shell("echo dist >>.git/info/exclude; mkdir dist ~/in; echo private >~/in/f; sleep 0.05");
-        project
-            .play(BUILD, &[save, again])
-            .exits(3)
-            .says(&format!("settings (like {file})"));
-    }
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn a_copy_is_found_among_more_folders_than_are_watched() {
-    let project = project_with("turn; cp data/z/z/f settings; turn");
-    project.shell("mkdir -p data/z/z; cd data; seq 5000 | xargs mkdir");
-    let save = "echo private >data/z/z/f; until grep -q Saved .git/gatefold/calls/r/*/writes/log; do sleep 0.01; done";
-    project
-        .play(BUILD, &[save, "rm data/z/z/f"])
-        .exits(3)
-        .says("settings (like data/z/z/f)");
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn what_a_watcher_copies_of_the_calls_files_raises_no_question() {
-    let project =
-        project_with("echo own >>a; seq 300000 >>b; echo fresh >new; turn; sed -i s/none// a b new");
-    project.shell("mkdir data");
-    project
-        .play(BUILD, &["sleep 0.02; cp a b new data; sleep 0.3; rm data/new"])
-        .exits(0);
-}
-
-#[test]
-#[ignore = "needs namespaces"]
-fn what_the_call_takes_from_a_cache_raises_no_question() {
-    let project = project_with(
-        "mkdir data; sleep 0.2; : >data/CACHEDIR.TAG; mkdir data/doc; echo licence | tee data/one data/doc/one >data/doc/two
-        sleep 0.2; cp data/one .; mv data/doc .; sleep 0.2",
-    );
-    project.play(BUILD, &[]).exits(0);
-    assert_eq!(project.shell("git status --short"), "");
-}
-
-#[test]
-#[ignore = "needs namespaces"]
 fn a_link_that_the_user_makes_during_the_call_is_followed_at_once() {
     let project = project_with("echo own >>data/first; turn; echo own >>data/link");
     project.shell("mkdir data; cd data; seq 15000 | xargs touch; : >first; ln first ~/outside");
@@ -412,24 +351,58 @@ fn a_link_that_the_user_makes_during_the_call_is_followed_at_once() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_copy_of_a_file_that_is_saved_during_the_call_is_asked_about() {
-    for (before, after) in [(":", ":"), ("echo old >.env", ":"), (":", "rm .env")] {
-        let project = project_with(&format!("turn; cp .env settings; {after}"));
-        project.shell(before);
-        project
-            .play(BUILD, &["echo private >.env"])
-            .exits(3)
-            .says("settings (like .env)");
+fn what_the_user_writes_to_a_file_that_they_keep_open_is_neither_lost_nor_committed() {
+    for (file, before, after, exit) in [
+        ("data/f", "exec 3>>F; sleep 0.1", "exec 3>&-; rm F", 0),
+        ("data/f", "exec 3>>F; sleep 0.1", "rm F", 0),
+        ("dist/f", "echo own >>F", "rm F", 0),
+        ("a", "exec 3>>F; sleep 0.1", "echo own >&3", 3),
+    ] {
+        let project = project_with(&format!("{before}; turn; {after}").replace('F', file));
+        project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+        let running = project.start_mode(BUILD);
+        project.wait_for_turn();
+        let mut open = std::fs::File::options()
+            .append(true)
+            .open(project.root.join(file))
+            .unwrap();
+        std::io::Write::write_all(&mut open, b"mine 1\n").unwrap();
+        project.take_turn(":");
+        running.finish().exits(exit);
+        let places = "grep -rh mine a .gatefold/trash | sort -u; git grep mine HEAD; true";
+        assert_eq!(project.shell(places), "mine 1\n", "{file}; {after}");
     }
 }
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_copy_of_the_users_file_in_a_build_folder_is_asked_about() {
-    let project = project_with("cp dist/list list; echo built | tee dist/page >page");
-    project.shell("echo dist >>.git/info/exclude; mkdir dist; echo customers >dist/list");
-    project
-        .play(BUILD, &[])
-        .exits(3)
-        .says("have: list (like dist/list);");
+fn a_log_that_a_server_and_the_call_append_to_is_kept_once_and_before_it_goes() {
+    let project = project_with("for n in $(seq 30); do turn; echo own >>data/log; done; turn; rm data/log");
+    project.shell("mkdir data");
+    project.play(WRITE, &["echo mine >>data/log"; 31]).exits(0);
+    assert_eq!(
+        project.shell("grep -rhc mine .gatefold/trash/*/ | sort -n | xargs"),
+        "1 31\n"
+    );
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_repository_in_a_python_environment_goes_to_the_trash() {
+    let project = project_with("turn; rm -r .venv/src; mkdir .venv/lib/x");
+    project.shell("echo .venv >>.git/info/exclude; mkdir -p .venv/src/x .venv/lib; : >.venv/pyvenv.cfg; echo mine 1 >.venv/src/x/old");
+    project.play(WRITE, &["echo mine 2 >.venv/src/x/new"]).exits(0);
+    assert_eq!(project.shell(MINE_IN_TRASH), "1 2\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+#[cfg(target_arch = "x86_64")]
+fn a_program_that_forbids_core_dumps_is_followed() {
+    // 157 is `prctl`, and 4 is PR_SET_DUMPABLE.
+    let project = project_with(
+        r#"perl -e 'syscall 157, 4, 0; open f, "+<a"; truncate f, 2 and chmod 0755, *f or exit 1'"#,
+    );
+    project.play(BUILD, &[]).exits(0);
+    assert_eq!(project.shell("git status --short; git show HEAD:a"), "a ");
 }
