@@ -84,7 +84,7 @@ fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
 }
 
 /// They are sorted.
-pub(crate) fn credentials_in(text: &str) -> Vec<(String, String)> {
+fn credentials_in(text: &str) -> Vec<(String, String)> {
     let is_computed = |value: &str| ["$(", "${", "`"].iter().any(|start| value.starts_with(start));
     let found = assignments(text)
         .into_iter()

@@ -48,6 +48,10 @@ pub fn files_in_write_log(spool: &Path, more: &[u8]) -> std::io::Result<Option<V
         .map(|writes| writes.histories.into_keys().collect()))
 }
 
+pub fn credentials_in_settings(text: &str) -> Vec<&str> {
+    Vec::from_iter(crate::git::credentials_in_settings(text))
+}
+
 pub fn runner_settings(text: &str) -> Vec<String> {
     crate::git::runner_settings(text)
 }

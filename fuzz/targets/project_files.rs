@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use gatefold_adapters::scripts_of_check;
-use gatefold_adapters::testing::{files_in_write_log, git_logins, printed_credentials, runner_settings};
+use gatefold_adapters::testing::{credentials_in_settings, files_in_write_log, git_logins, printed_credentials, runner_settings};
 use tempfile::TempDir;
 
 static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
@@ -35,6 +35,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(runner_settings(text), runner_settings(&from_windows));
         assert_eq!(printed_credentials(text), printed_credentials(&from_windows));
+        assert_eq!(credentials_in_settings(text), credentials_in_settings(&from_windows));
         assert_eq!(git_logins(text), git_logins(&text.replace('\n', "\r\n")));
     }
 

@@ -1,20 +1,27 @@
 //! A password or a token from one of the user's ignored settings files, in a file that a call has written. An agent may well make
 //! `config.example.yml` out of `config.local.yml`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gatefold::internal::{Secrets, is_certain_name, is_token, passwords_in};
+use gatefold::internal::{is_certain_name, is_token, passwords_in};
 
 use super::Snapshots;
 use super::private_files::name_of;
-use crate::env_files::credentials_in;
 use crate::walk::{is_build_output, read_small};
 
 const SETTINGS_EXTENSIONS: &str =
-    "cfg cnf conf config ini js json php properties py rb tfvars toml ts txt yaml yml";
+    "cfg cnf conf config ini js json php properties py rb tfvars toml ts txt xml yaml yml";
 /// The shallowest are read. An ignored folder may have any number of data files with those extensions.
 const MOST_FILES: usize = 500;
 const MOST_BYTES: u64 = 64 << 10;
+/// A file with more is data, such as a list of sessions.
+const MOST_IN_FILE: usize = 50;
+/// Each costs a search of every written file.
+const MOST_CREDENTIALS: usize = 500;
+const SHORTEST: usize = 8;
+const SHORTEST_PASSPHRASE: usize = 16;
+const QUOTES: [char; 2] = ['"', '\''];
 
 impl Snapshots {
     /// Each of the `written` files that has one, with the user's file. `ignored` gives each version of those, with its name.
@@ -25,32 +32,34 @@ impl Snapshots {
         ignored: &[(PathBuf, PathBuf)],
         before: &str,
     ) -> Vec<(String, String)> {
+        let is_small = |file: &Path| file.metadata().is_ok_and(|about| about.len() <= MOST_BYTES);
         let mut settings = Vec::from_iter(ignored.iter().filter(|(name, _)| is_named_like_settings(name)));
-        settings.sort_by_key(|(name, _)| name.iter().count());
-        let mut credentials = Vec::new();
-        for (name, file) in settings.into_iter().take(MOST_FILES) {
-            let is_small = file.metadata().is_ok_and(|about| about.len() <= MOST_BYTES);
-            let text = is_small.then(|| read_small(file)).flatten().unwrap_or_default();
-            // JSON has quotes around its names.
-            let found = credentials_in(&text.replace("\": ", ": ")).into_iter();
-            for (key, value) in found.filter(|(key, value)| is_certain(key, value)) {
-                let secrets = Secrets::default().with_credentials_among([(&*key, &*value)].into_iter());
-                credentials.push((name, value, secrets, None));
-            }
-        }
+        settings.sort_by_key(|(name, _)| (name.iter().count(), name));
+        let found = settings
+            .into_iter()
+            .filter(|(_, file)| is_small(file))
+            .take(MOST_FILES)
+            .flat_map(|(name, file)| {
+                let text = read_small(file).unwrap_or_default();
+                let own = Some(credentials_in_settings(&text)).filter(|own| own.len() <= MOST_IN_FILE);
+                Vec::from_iter(
+                    own.into_iter()
+                        .flatten()
+                        .map(|value| (name, value.to_owned(), None)),
+                )
+            });
+        let mut credentials = Vec::from_iter(found.take(MOST_CREDENTIALS));
         if credentials.is_empty() {
             return Vec::new();
         }
         let copied_into = |path: &PathBuf| {
             let text = read_small(&self.root.join(path))?;
-            let name = credentials
-                .iter_mut()
-                .find_map(|(name, value, secrets, is_public)| {
-                    let is_copied = *name != path
-                        && secrets.found_in(&text).is_some()
-                        && !*is_public.get_or_insert_with(|| self.has_text(before, value));
-                    is_copied.then_some(*name)
-                })?;
+            let name = credentials.iter_mut().find_map(|(name, value, is_public)| {
+                let is_copied = *name != path
+                    && text.contains(&*value)
+                    && !*is_public.get_or_insert_with(|| self.has_text(before, value));
+                is_copied.then_some(*name)
+            })?;
             Some((name_of(path), name_of(name)))
         };
         written.filter_map(copied_into).collect()
@@ -74,8 +83,63 @@ fn is_named_like_settings(file: &Path) -> bool {
     is_settings && !file.ancestors().any(is_build_output)
 }
 
-/// Code and data have many keys and tokens that are no credentials, such as `key: page.title` and `token = next_token()`.
-fn is_certain(key: &str, value: &str) -> bool {
-    let is_code = value.contains('(') || value.chars().all(|c| c.is_ascii_lowercase() || "._".contains(c));
-    !is_code && (is_certain_name(key) || is_token(value) || !passwords_in(value).is_empty())
+/// Whatever the language, a credential follows its name on one line, or is known by its shape.
+pub(crate) fn credentials_in_settings(text: &str) -> BTreeSet<&str> {
+    let mut found = BTreeSet::new();
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let words = words_of(line);
+        let named = words.windows(2).filter(|pair| is_value_of(pair[0], pair[1]));
+        found.extend(named.map(|pair| pair[1]));
+        found.extend(words.iter().filter(|word| is_token(word) && is_random(word)));
+        for address in line.split(|c| QUOTES.contains(&c) || c == ' ') {
+            let passwords = passwords_in(address)
+                .into_iter()
+                .map(|password| &address[password.value]);
+            found.extend(passwords.filter(|value| is_random(value)));
+        }
+    }
+    found
+}
+
+/// A quoted text is one word.
+fn words_of(mut line: &str) -> Vec<&str> {
+    let is_separator = |c: char| c.is_whitespace() || "=:,;<>(){}[]".contains(c);
+    let mut words = Vec::new();
+    loop {
+        line = line.trim_start_matches(is_separator);
+        if line.is_empty() {
+            return words;
+        }
+        let quoted = QUOTES
+            .iter()
+            .find_map(|quote| line.strip_prefix(*quote)?.split_once(*quote));
+        let (word, rest) = quoted
+            .or_else(|| line.split_once(is_separator))
+            .unwrap_or((line, ""));
+        words.push(word);
+        line = rest;
+    }
+}
+
+fn is_value_of(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase().replace('-', "_");
+    let is_passphrase = name.contains("PASS")
+        && value.len() >= SHORTEST_PASSPHRASE
+        && value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    // A `nextPageToken` only says where a list goes on.
+    is_certain_name(&name) && !name.contains("PAGE") && (is_random(value) || is_passphrase)
+}
+
+/// Code, placeholders and sentences seldom pass, as with `process.env.S3_SECRET` and `YOUR_KEY_HERE`.
+fn is_random(value: &str) -> bool {
+    let is_variable = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    let last = value
+        .rsplit(['.', '$', '{'])
+        .next()
+        .unwrap_or(value)
+        .trim_end_matches('}');
+    value.len() >= SHORTEST
+        && value.contains(char::is_numeric)
+        && !value.contains(char::is_whitespace)
+        && !(last.contains('_') && last.chars().all(is_variable))
 }

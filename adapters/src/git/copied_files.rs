@@ -1,18 +1,16 @@
 //! Files that a call has made equal to one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
 
+use super::originals::Originals;
 use super::private_files::name_of;
 use super::saved_versions::SavedVersion;
 use super::{Repository, Snapshots};
 use crate::error::Result;
-use crate::walk::hash_of_file;
-use crate::writes::{Authors, Fingerprint, Move, Stamp};
+use crate::writes::{Authors, Move};
 
 pub(super) const COPIES: &str = "copied-files";
 /// Files with fewer, such as `{}`, hide nothing.
@@ -101,14 +99,16 @@ impl Snapshots {
                 None => ignored.push((original.into(), self.root.join(copy))),
             }
         }
-        let sizes = written
-            .iter()
-            .filter_map(|(path, ..)| size_of(&self.root.join(path)));
-        let originals = Originals::new(&self.root, authors, &ignored, saved, sizes.collect());
+        let originals = Originals::new(
+            &self.root,
+            written.iter().map(|(path, ..)| *path),
+            &ignored,
+            (authors, saved),
+        );
         let twins = Vec::from_iter(written.iter().filter_map(|(path, entry, is_new)| {
             let mut equal = by_blob.get(&entry.id).into_iter().flatten();
             let uncommitted =
-                equal.find(|(name, is_old)| *is_old || !originals.is_later(&self.root.join(name), path));
+                equal.find(|(name, is_old)| *is_old || !originals.is_later(Path::new(name), path));
             let twin = uncommitted
                 .map(|(name, _)| name.clone())
                 .or_else(|| originals.of(path, *is_new))?;
@@ -142,95 +142,4 @@ impl Snapshots {
         }
         self.add_copies(found)
     }
-}
-
-/// The user's ignored files and saved versions that are as large as a file that the call has written.
-struct Originals<'o> {
-    root: &'o Path,
-    authors: &'o Authors,
-    sizes: BTreeSet<u64>,
-    /// Each is a file's name, and the place of a version of it.
-    ignored: HashMap<blake3::Hash, Vec<&'o (PathBuf, PathBuf)>>,
-    saved: HashMap<Fingerprint, Vec<&'o SavedVersion>>,
-}
-
-impl<'o> Originals<'o> {
-    fn new(
-        root: &'o Path,
-        authors: &'o Authors,
-        ignored: &'o [(PathBuf, PathBuf)],
-        saved: &'o [SavedVersion],
-        wanted: BTreeSet<u64>,
-    ) -> Self {
-        let mut own = Self {
-            root,
-            authors,
-            sizes: BTreeSet::new(),
-            ignored: HashMap::new(),
-            saved: HashMap::new(),
-        };
-        for version in ignored {
-            if let Some(size) = size_of(&version.1).filter(|size| wanted.contains(size))
-                && let Some(hash) = hash_of_file(&version.1)
-            {
-                own.sizes.insert(size);
-                own.ignored.entry(hash).or_default().push(version);
-            }
-        }
-        for version in saved
-            .iter()
-            .filter(|(_, content, _)| wanted.contains(&content.bytes))
-        {
-            own.sizes.insert(version.1.bytes);
-            own.saved.entry(version.1).or_default().push(version);
-        }
-        own
-    }
-
-    /// The name of a file that the call may have copied to `path`.
-    fn of(&self, path: &Path, is_new: bool) -> Option<String> {
-        let own = self.root.join(path);
-        let about = own
-            .symlink_metadata()
-            .ok()
-            .filter(|about| self.sizes.contains(&about.len()))?;
-        let (hash, content) = (hash_of_file(&own)?, Fingerprint::of(&own)?);
-        let is_original = |(name, file): &&&(PathBuf, PathBuf)| match *file == self.root.join(name) {
-            // The user's watcher copies each edit into an ignored folder, and without a log a later write of the call's hides who was first.
-            true => is_new && !self.is_later(file, path),
-            false => is_new || name != path,
-        };
-        let of_ignored = self
-            .ignored
-            .get(&hash)
-            .and_then(|equal| equal.iter().find(is_original));
-        of_ignored.map(|(name, _)| name_of(name)).or_else(|| {
-            let (name, ..) = self.saved.get(&content)?.iter().find(|(name, _, stamp)| {
-                // The fingerprint of a large file has only its size.
-                let file = self.root.join(name);
-                let differs = || Stamp::of(&file) == Some(*stamp) && hash_of_file(&file) != Some(hash);
-                file != own && !self.authors.was_first((&about, content), stamp.changed) && !differs()
-            })?;
-            Some(name.clone())
-        })
-    }
-
-    /// Whether `file` got its content only after the run had written that to `path`.
-    fn is_later(&self, file: &Path, path: &Path) -> bool {
-        let own = self.root.join(path);
-        let Some(((theirs, about), content)) = file
-            .metadata()
-            .ok()
-            .zip(own.metadata().ok())
-            .zip(Fingerprint::of(&own))
-        else {
-            return false;
-        };
-        self.authors
-            .was_first((&about, content), (theirs.mtime(), theirs.mtime_nsec()))
-    }
-}
-
-fn size_of(file: &Path) -> Option<u64> {
-    Some(file.symlink_metadata().ok().filter(Metadata::is_file)?.len())
 }

@@ -15,6 +15,7 @@ mod inspect;
 pub(crate) mod logins;
 mod merging;
 mod object_cache;
+mod originals;
 mod outputs;
 mod outside_edits;
 mod pack;
@@ -43,6 +44,8 @@ use command::Git;
 pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
 pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
+#[cfg(feature = "testing")]
+pub(crate) use copied_credentials::credentials_in_settings;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;
 pub use replace::Replacement;

@@ -5,18 +5,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gatefold_core::Time;
+use gatefold_core::{Hash, Time};
 
 use super::{Snapshots, TreePaths};
 use crate::error::Result;
-use crate::walk::changed_at;
-use crate::writes::{Move, Writes};
+use crate::writes::{Move, Stamp, Version, Writes, hash_of};
 
 const PRIVATE: &str = "private-files";
 /// What calls have written outside their trees. It is missing if no call's writes are known.
 const WRITTEN: &str = "written-files";
-/// When the last call that wrote such files ended.
-const WRITTEN_UNTIL: &str = "written-until";
+/// How calls have left the ignored files that they wrote.
+const LEFT: &str = "left-files";
 /// The identities of the files that were tracked before the first call wrote, including those of earlier runs.
 const TRACKED: &str = "tracked-files";
 const HAS_TRACKED: &str = "has-tracked-files";
@@ -38,17 +37,14 @@ impl Snapshots {
         let ignored = Vec::from_iter(ignored);
         private.extend(self.users_among(ignored.iter().copied(), began));
         // The user may have filled in a file that the run had made, such as `.env`.
-        if let Some(ended) = self.note(WRITTEN_UNTIL).and_then(|time| time.parse().ok()) {
-            let others = Vec::from_iter(
-                ignored
-                    .into_iter()
-                    .filter(|file| !private.contains(&name_of(file))),
-            );
-            let edited = others
-                .into_iter()
-                .filter(|file| changed_at(&self.root.join(file)) > Some(Time(ended)));
-            private.extend(edited.map(|file| name_of(file)));
-        }
+        let left = self.left_files();
+        let is_edited = |name: &String| {
+            let file = self.root.join(name);
+            let is_unlike = |(hash, stamp)| Stamp::of(&file) != Some(stamp) && hash_of(&file) != Some(hash);
+            !private.contains(name) && left.get(name).is_some_and(|left| left.is_none_or(is_unlike))
+        };
+        let edited = Vec::from_iter(ignored.into_iter().map(|file| name_of(file)).filter(is_edited));
+        private.extend(edited);
         if private.len() == known {
             return Ok(());
         }
@@ -91,8 +87,8 @@ impl Snapshots {
         self.paths_in(TRACKED)
     }
 
-    /// Call after a call that began on `tree`, and had `ended` at that time.
-    pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths, ended: Option<Time>) -> Result<()> {
+    /// Call after a call that began on `tree`.
+    pub(crate) fn note_writes(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
         let mut private = self.private_files();
         let mut has_moved = false;
         for Move { from, to, .. } in &writes.moves {
@@ -104,15 +100,42 @@ impl Snapshots {
         self.follow_copies(&writes.moves)?;
         let earlier = self.written_files();
         let mut written = earlier.clone().unwrap_or_default();
-        let own = Vec::from_iter(writes.paths().filter(|path| !tree.has_file(path)));
-        if let Some(Time(ended)) = ended.filter(|_| !own.is_empty()) {
-            self.set_note(WRITTEN_UNTIL, &ended.to_string())?;
-        }
-        written.extend(own.into_iter().map(|path| name_of(path)));
+        written.extend(
+            writes
+                .paths()
+                .filter(|path| !tree.has_file(path))
+                .map(|path| name_of(path)),
+        );
         if earlier.as_ref() == Some(&written) {
             return Ok(());
         }
         self.set_paths(WRITTEN, written)
+    }
+
+    /// None for a file that has an edit of the user's already.
+    fn left_files(&self) -> BTreeMap<String, Option<(Hash, Stamp)>> {
+        serde_json::from_str(&self.note(LEFT).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Call after a call that ended on `tree`.
+    pub(crate) fn note_left_files(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
+        let mut left = self.left_files();
+        let is_new_note = left.is_empty();
+        left.retain(|name, _| !writes.include(Path::new(name)));
+        for (path, history) in writes.histories.iter().filter(|(path, _)| !tree.has_file(path)) {
+            let is_edited = history.is_mixed
+                || history
+                    .edits
+                    .iter()
+                    .any(|edit| matches!(edit, [Version::Copy(_), Version::Copy(_)]));
+            if let Some(version) = history.left_as.filter(|_| history.left.is_some()) {
+                left.insert(name_of(path), (!is_edited).then_some(version));
+            }
+        }
+        if is_new_note && left.is_empty() {
+            return Ok(());
+        }
+        self.set_note(LEFT, &serde_json::json!(left).to_string())
     }
 
     /// The files in build folders that calls have written, each with the change time that its last call left it with.

@@ -63,6 +63,6 @@ pub(super) fn own_texts(
     let texts = files
         .iter()
         .filter(is_small)
-        .filter_map(|file| fs::read_to_string(file).ok());
+        .filter_map(|file| Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned()));
     Vec::from_iter(texts.chain(words.iter().cloned())).join("\n")
 }

@@ -235,7 +235,7 @@ fn if_it_has_login((file, words): (PathBuf, &[&str])) -> Option<PathBuf> {
 }
 
 pub(super) fn has_any_of(file: &Path, words: &[&str]) -> bool {
-    let text = fs::read_to_string(file).unwrap_or_default().to_lowercase();
+    let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).to_lowercase();
     words.iter().any(|word| text.contains(word))
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
+use std::io::ErrorKind::{AlreadyExists, NotFound, ReadOnlyFilesystem};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
@@ -69,10 +70,11 @@ pub(super) fn apply(policy: &Policy) -> io::Result<()> {
             (_, None) => fs::create_dir_all(path).and_then(|()| mount_tmpfs(path, c"mode=0111")),
         };
         match attached {
-            // A server may have removed its socket since it was listed.
+            // A server may have removed its socket since it was listed. If it is back already, it is hidden like a replaced file.
             Err(error)
                 if *access == Access::Hidden
-                    && (error.kind() == io::ErrorKind::NotFound || path.symlink_metadata().is_err()) =>
+                    && (matches!(error.kind(), NotFound | ReadOnlyFilesystem | AlreadyExists)
+                        || path.symlink_metadata().is_err()) =>
             {
                 continue;
             }

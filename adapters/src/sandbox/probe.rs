@@ -39,7 +39,9 @@ impl Mechanism {
     };
 
     fn first_that_works(needs: Needs) -> Result<Self> {
-        let Err(error) = Self::BEST.try_out(needs, needs.writes_in_place) else {
+        // Other programs' files come and go meanwhile, and one mishap must not pass for a limit of the machine.
+        let try_best = || Self::BEST.try_out(needs, needs.writes_in_place);
+        let Err(error) = try_best().or_else(|_| try_best()).or_else(|_| try_best()) else {
             return Ok(Self::BEST);
         };
         if needs.writes_in_place && Self::BEST.try_out(needs, false).is_ok() {

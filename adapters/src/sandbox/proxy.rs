@@ -239,7 +239,9 @@ pub(super) fn providers(request: &Request, variables: &Variables) -> (Vec<String
             .into_iter()
             .chain(others)
             .flat_map(|folder| state.settings_files(&folder));
-        texts.extend(files.filter_map(|path| fs::read_to_string(path).ok()));
+        texts.extend(
+            files.filter_map(|path| Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())),
+        );
     }
     let mut ports = BTreeSet::new();
     for url in texts.iter().flat_map(|text| base_urls(text)) {

@@ -74,8 +74,9 @@ impl RunWorkspace {
             }
         };
         let before = self.paths_of(before)?;
+        self.snapshots()?.note_writes(&writes, &before)?;
         self.snapshots()?
-            .note_writes(&writes, &before, report.tree_since)?;
+            .note_left_files(&writes, &*self.paths_of(after)?)?;
         if let Some(ended) = report.tree_since {
             self.note_built_files(&writes, tracing.since.unwrap_or(Time(0))..=ended)?;
         }

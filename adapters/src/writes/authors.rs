@@ -24,12 +24,16 @@ impl Authors {
     pub(super) fn note(&mut self, record: &Record, is_concurrent: bool) {
         self.records += 1;
         match record {
-            Record::Left(_, _, hash, Some(stamp)) => {
-                if let Some(content) = Fingerprint::new(stamp.bytes, || *hash) {
-                    let moment = (stamp.changed, self.records);
-                    let first = self.first_of_run.entry(content).or_insert(moment);
-                    *first = moment.min(*first);
-                }
+            Record::Left(_, _, hash @ Some(_), Some(stamp)) => {
+                let (content, moment) = (
+                    Fingerprint {
+                        bytes: stamp.bytes,
+                        hash: *hash,
+                    },
+                    (stamp.changed, self.records),
+                );
+                let first = self.first_of_run.entry(content).or_insert(moment);
+                *first = moment.min(*first);
             }
             Record::Saved(path, content, stamp) if !is_concurrent => {
                 self.of_others.push((path.into(), *content, *stamp, self.records));

@@ -11,6 +11,8 @@ use gatefold::{Clock, SystemClock};
 use gatefold_core::Time;
 use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
+use super::fingerprints::{Fingerprint, Stamp};
+use super::log::Record;
 use super::recorder::SETTLING;
 use super::versions::CLOCK_TICK_MILLIS;
 use super::watches::{Watches, new_inotify};
@@ -24,8 +26,13 @@ const WATCHED: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::EXCL_UNLINK);
 /// The user's other programs need watches too. With more folders, all are listed again and again.
 const MOST_WATCHES: usize = 5000;
-/// After listing all folders, wait this many times as long.
+/// After listing all folders or hashing a large file, wait this many times as long.
 const WAIT_FACTOR: u32 = 5;
+/// A larger file is hashed only while that takes little of the time.
+const SMALL_BYTES: u64 = 1 << 20;
+const MOST_HASHED_BYTES: u64 = 256 << 20;
+/// Up to this much of an earlier pause counts as a wait, so that several large files saved at once are all hashed.
+const EARLIER_PAUSE: Duration = Duration::from_secs(1);
 /// The longest that one look holds up the call's writes.
 const LOOKING: Duration = Duration::from_millis(20);
 
@@ -45,6 +52,7 @@ pub(super) struct ChangedFiles {
     listing: Option<Instant>,
     next_listing: Instant,
     next_look: Instant,
+    next_large_file: Option<Instant>,
 }
 
 impl ChangedFiles {
@@ -60,14 +68,15 @@ impl ChangedFiles {
             listing: None,
             next_listing: Instant::now(),
             next_look: Instant::now(),
+            next_large_file: None,
         }
     }
 
-    /// Gives `found` some of the files that have changed since the last look. It takes at most half of the time.
-    pub(super) fn look(&mut self, mut found: impl FnMut(&Path, &Metadata)) {
-        let start = Instant::now();
+    /// Some of the versions that are new since the last look, as records for the log. Looking takes at most half of the time.
+    pub(super) fn look(&mut self, is_own: impl Fn(&Path, Stamp) -> bool) -> Vec<Record> {
+        let (start, mut found) = (Instant::now(), Vec::new());
         if start < self.next_look {
-            return;
+            return found;
         }
         self.read_events();
         if self.must_list && self.listing.is_none() && start >= self.next_listing {
@@ -80,8 +89,11 @@ impl ChangedFiles {
                 let file = self.root.join(&path);
                 if changed_at(&file) > Some(since)
                     && let Some(about) = file.symlink_metadata().ok().filter(Metadata::is_file)
+                    && let stamp = Stamp::from(&about)
+                    && !is_own(&path, stamp)
+                    && let Some(content) = self.fingerprint(&file, stamp.bytes)
                 {
-                    found(&path, &about);
+                    found.push(Record::Saved(path.into(), content, stamp));
                 }
             } else if let Some((folder, since)) = self.folders.pop_front() {
                 self.list(folder, since);
@@ -93,6 +105,20 @@ impl ChangedFiles {
             }
         }
         self.next_look = Instant::now() + start.elapsed();
+        found
+    }
+
+    fn fingerprint(&mut self, file: &Path, bytes: u64) -> Option<Fingerprint> {
+        let start = Instant::now();
+        if bytes > MOST_HASHED_BYTES || (bytes > SMALL_BYTES && Some(start) < self.next_large_file) {
+            return Some(Fingerprint { bytes, hash: None });
+        }
+        let content = Fingerprint::of(file);
+        if bytes > SMALL_BYTES {
+            let waiting_since = self.next_large_file.max(start.checked_sub(EARLIER_PAUSE));
+            self.next_large_file = waiting_since.map(|since| since + start.elapsed() * WAIT_FACTOR);
+        }
+        content
     }
 
     /// Returns whether a last look is due. It then need not wait.

@@ -7,10 +7,7 @@ use std::path::Path;
 use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::log::hash_of;
-
-/// Hashing each version of a larger file would hold up the call. Two such files are seldom of just the same size.
-const MOST_HASHED_BYTES: u64 = 1 << 20;
+use crate::walk::hash_of_file;
 
 /// It changes whenever the file does.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -41,20 +38,23 @@ impl From<&Metadata> for Stamp {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     pub(crate) bytes: u64,
-    hash: Option<Hash>,
+    /// None if there was no time for it. Any file of that size may then be a copy.
+    pub(crate) hash: Option<Hash>,
 }
 
 impl Fingerprint {
-    pub(super) fn new(bytes: u64, hash: impl FnOnce() -> Option<Hash>) -> Option<Self> {
-        let hash = if bytes > MOST_HASHED_BYTES {
-            None
-        } else {
-            Some(hash()?)
-        };
-        Some(Self { bytes, hash })
-    }
-
     pub(crate) fn of(file: &Path) -> Option<Self> {
-        Self::new(Stamp::of(file)?.bytes, || hash_of(file))
+        Some(Self {
+            bytes: Stamp::of(file)?.bytes,
+            hash: Some(hash_of(file)?),
+        })
+    }
+}
+
+/// Of a file's content, or a link's target. None if there is no such file.
+pub(crate) fn hash_of(file: &Path) -> Option<Hash> {
+    match file.symlink_metadata().ok()? {
+        about if about.is_file() => Some(Hash(hash_of_file(file)?.into())),
+        _ => Some(Hash::of(file.read_link().ok()?.as_os_str().as_encoded_bytes())),
     }
 }

@@ -12,7 +12,7 @@ use gatefold_core::{Hash, Time};
 use serde::{Deserialize, Serialize};
 
 use super::authors::Authors;
-use super::fingerprints::{Fingerprint, Stamp};
+use super::fingerprints::{Fingerprint, Stamp, hash_of};
 use crate::spool::Spool;
 
 const LOG: &str = "log";
@@ -71,6 +71,8 @@ pub(crate) struct History {
     pub(crate) edits: Vec<[Version; 2]>,
     /// How the call left the file. None if it was still writing, or the file is too large to copy.
     pub(crate) left: Option<Version>,
+    /// The hash and the stamp of that version.
+    pub(crate) left_as: Option<(Hash, Stamp)>,
     pub(crate) is_touched: bool,
     pub(crate) is_mixed: bool,
 }
@@ -238,9 +240,10 @@ impl WriteLog {
             match record {
                 Record::Begun | Record::Own(_) | Record::NotOwn(_) | Record::Saved(..) => {}
                 Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
-                Record::Left(path, copy, ..) => {
+                Record::Left(path, copy, hash, stamp) => {
                     latest.insert(path.clone(), version(copy));
-                    writes.histories.entry(path.into()).or_default().left = Some(version(copy));
+                    let history = writes.histories.entry(path.into()).or_default();
+                    (history.left, history.left_as) = (Some(version(copy)), hash.zip(stamp));
                 }
                 Record::Found(path, copy) => {
                     let before = latest
@@ -339,11 +342,6 @@ pub(super) fn is_put_after(file: &Path, time: Time) -> bool {
         .symlink_metadata()
         .is_ok_and(|about| about.is_file() && about.nlink() == 1);
     is_modified_after(file, time) || (is_alone && crate::walk::changed_at(file) > Some(time))
-}
-
-/// None if there is no such file.
-pub(super) fn hash_of(file: &Path) -> Option<Hash> {
-    Some(Hash::of(&crate::walk::content(file).ok()?))
 }
 
 pub(super) fn append(log: &mut File, record: &Record) -> io::Result<()> {

@@ -36,7 +36,7 @@ mod versions;
 mod watches;
 
 pub(crate) use authors::Authors;
-pub(crate) use fingerprints::{Fingerprint, Stamp};
+pub(crate) use fingerprints::{Fingerprint, Stamp, hash_of};
 pub(crate) use log::{History, Move, Version, WriteLog, Writes};
 #[cfg(target_os = "linux")]
 pub(crate) use permissions::guard_permissions;

@@ -15,7 +15,7 @@ use rustix::fs::inotify::ReadFlags;
 use super::WriteLog;
 use super::changed_files::ChangedFiles;
 use super::file_locks::FileLocks;
-use super::fingerprints::{Fingerprint, Stamp};
+use super::fingerprints::Stamp;
 use super::links::Links;
 use super::log::Record;
 use super::system_calls::{Effect, Intent, link_to};
@@ -303,15 +303,13 @@ impl Recorder {
 
     /// Call before each write, so that what it may copy is in the log first.
     fn note_outside_versions(&mut self) {
-        let (root, versions, changing) = (&self.root, &mut self.versions, &self.changing);
-        self.changed_files.look(|path, about| {
-            let stamp = Stamp::from(about);
-            if !versions.is_own(path, stamp, changing.contains_key(path))
-                && let Some(content) = Fingerprint::of(&root.join(path))
-            {
-                versions.writer.append(Record::Saved(path.into(), content, stamp));
-            }
-        });
+        let is_own = |path: &Path, stamp| {
+            self.versions
+                .is_own(path, stamp, self.changing.contains_key(path))
+        };
+        for saved in self.changed_files.look(is_own) {
+            self.versions.writer.append(saved);
+        }
     }
 
     fn read_events(&mut self) {

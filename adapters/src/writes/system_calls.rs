@@ -259,7 +259,10 @@ impl Caller {
                 Ok(self.path(operand, false)?.map(|to| Intent::Link { from, to }))
             }
             Kind::Remove => change(false, ReadFlags::DELETE),
-            Kind::ChangeMode => change(true, ReadFlags::ATTRIB),
+            Kind::ChangeMode => change(
+                number != SYS_FCHMODAT2 || self.arguments[3] as i32 & libc::AT_SYMLINK_NOFOLLOW == 0,
+                ReadFlags::ATTRIB,
+            ),
             Kind::Truncate => change(true, ReadFlags::empty()),
             Kind::Rename(new) => {
                 let swaps =

@@ -10,9 +10,9 @@ use gatefold_core::Time;
 
 use super::WriteLog;
 use super::concurrent::ConcurrentCalls;
-use super::fingerprints::Stamp;
+use super::fingerprints::{Stamp, hash_of};
 use super::generated::Generated;
-use super::log::{Record, hash_of, is_modified_after};
+use super::log::{Record, is_modified_after};
 use super::log_writer::LogWriter;
 use super::recorder::SETTLING;
 use super::saves::Saves;

@@ -16,6 +16,8 @@ const SHORTEST: usize = 6;
 const SHORTEST_UNNAMED: usize = 8;
 /// Above this length, a value of only letters or only digits is not treated as an ordinary word or number.
 const LONGEST_WORD: usize = 15;
+/// Tools break base64 into lines of this many letters, or more.
+const NARROWEST_BASE64: usize = 60;
 const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -187,6 +189,23 @@ impl Secrets {
 
     /// The name of a secret whose value is in `text`.
     pub fn found_in(&self, text: &str) -> Option<&str> {
+        self.found_on_one_line(text)
+            .or_else(|| self.wrapped_in(text).next().map(|(_, name)| name))
+    }
+
+    /// Each part of `text` that has a value in base64 on several lines, with the secret's name.
+    fn wrapped_in<'t>(&self, text: &'t str) -> impl Iterator<Item = (&'t str, &str)> {
+        let parts = if self.patterns.is_empty() {
+            Vec::new()
+        } else {
+            wrapped_base64(text)
+        };
+        parts
+            .into_iter()
+            .filter_map(|part| Some((part, self.found_on_one_line(&unwrapped(part))?)))
+    }
+
+    fn found_on_one_line(&self, text: &str) -> Option<&str> {
         let found = self
             .patterns
             .iter()
@@ -196,6 +215,21 @@ impl Secrets {
 
     /// `text` with `[secret NAME]` in place of each value.
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let text = self.mask_lines(text);
+        let (mut masked, mut done) = (String::new(), 0);
+        for (part, _) in self.wrapped_in(&text) {
+            let start = part.as_ptr().addr() - text.as_ptr().addr();
+            masked.extend([&text[done..start], &self.mask_lines(&unwrapped(part))]);
+            done = start + part.len();
+        }
+        if done == 0 {
+            text
+        } else {
+            (masked + &text[done..]).into()
+        }
+    }
+
+    fn mask_lines<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
         for pattern in &self.patterns {
             if text.contains(&pattern.text) {
@@ -246,14 +280,38 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
     .chain(in_base64(value.as_bytes()))
 }
 
-/// Base64 writes three bytes at a time, and the value may begin at any of those. These are the groups that lie wholly inside it.
+/// Base64 writes three bytes at a time, and the value may begin at any of those. These are the letters that only the value decides.
 fn in_base64(value: &[u8]) -> impl Iterator<Item = String> {
-    let groups = (0..3)
-        .filter_map(|skipped| value.get(skipped..))
-        .map(|rest| rest.as_chunks::<3>().0.as_flattened());
-    groups
-        .filter(|bytes| bytes.len() >= SHORTEST_UNNAMED)
-        .map(|bytes| BASE64_STANDARD.encode(bytes))
+    (0..3).map(|before| {
+        let bytes = [&[0, 0][..before], value].concat();
+        BASE64_STANDARD.encode(&bytes)[(before * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
+    })
+}
+
+/// The parts of `text` that are base64 on several lines.
+fn wrapped_base64(text: &str) -> Vec<&str> {
+    let is_full = |line: &str| {
+        let letters = line
+            .bytes()
+            .rev()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte));
+        letters.count() >= NARROWEST_BASE64
+    };
+    let (mut parts, mut start, mut end) = (Vec::new(), None, 0);
+    for line in text.split_inclusive('\n') {
+        if is_full(line.trim_end()) && line.ends_with('\n') {
+            start.get_or_insert(end);
+        } else if let Some(start) = start.take() {
+            parts.push(text[start..end + line.len()].trim_end());
+        }
+        end += line.len();
+    }
+    parts.extend(start.map(|start| text[start..].trim_end()));
+    parts
+}
+
+fn unwrapped(lines: &str) -> String {
+    lines.lines().map(str::trim).collect()
 }
 
 /// Whether the value only says where a credential is, or whether one is used.

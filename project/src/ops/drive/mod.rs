@@ -111,9 +111,10 @@ impl LeasedRun {
             config.mark_secrets(project, &id)?;
             let (unopened, checkout) = (project.unopened(), config.checkout(project)?);
             sandbox = if driver.run().state.is_hosted() {
-                config
-                    .sandbox_under_host(&unopened, &checkout, driver.workflow())?
-                    .0
+                let (sandbox, warning) =
+                    config.sandbox_under_host(&unopened, &checkout, driver.workflow())?;
+                warning.inspect(|warning| project.remark(warning));
+                sandbox
             } else {
                 config.sandbox(&unopened, &checkout, driver.workflow())?
             };

@@ -142,21 +142,58 @@ fn what_the_user_copies_of_the_runs_files_raises_no_question() {
 #[test]
 #[ignore = "needs namespaces"]
 fn a_credential_from_an_ignored_settings_file_is_asked_about() {
-    for (name, text, exit) in [
-        ("local.yml", "db:\r\n  password: Madeup-0001\r\n", 3),
-        ("local.json", "{\n  \"apiToken\": \"madeup0002\",\n}", 3),
-        (".npmrc", "//host.invalid/:_authToken=madeup0003", 3),
-        ("local.py", "URL = 'postgres://me:madeup0004@db/app'", 3),
-        (
-            "local.yml",
-            "password: Committed-0005\nkey: Some.Long.Title.1\ntoken: next_token(1)",
-            0,
-        ),
-    ] {
+    let settings = [
+        ("a.yml", "\u{feff}api-key: madeup0001\r\n\r\n"),
+        ("b.JSON", r#"{"db":{"host":"h","Password":"madeup0002"}}"#),
+        (".npmrc", "//host.invalid/:_authToken=madeup0003"),
+        ("d.py", "URL = 'postgres://me:madeup0004@db/app'"),
+        ("e.php", "define('SECRET_KEY', 'made(up0005');"),
+        ("f.xml", "<password>madeupmadeupmadeup</password>"),
+    ];
+    let harmless = r#"password: Committed-0006
+        key: Some.Long.Title.1
+        token = r.accessToken; secret: process.env.S3_SECRET, api_key: YOUR_KEY_HERE
+        {"eos_token": "<|endoftext|>", "forgotPassword": "Forgot your password?", "nextPageToken": "madeup0007"}"#;
+    let cases = settings.map(|(name, text)| (name, text, 3));
+    for (name, text, exit) in cases.into_iter().chain([("g.js", harmless, 0)]) {
         let project = project_with(&format!("(echo example; cat data/{name}) >new"));
-        project.shell("mkdir data; echo Committed-0005 >>a; git commit -qam default");
+        project.shell("mkdir data; echo Committed-0006 >>a; git commit -qam default");
         project.write(&format!("data/{name}"), text);
         let finished = project.play(BUILD, &[]).exits(exit);
         assert_eq!(finished.stdout.contains("new (like data/"), exit == 3, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn large_files_of_one_size_are_told_apart() {
+    for (second, exit) in [("cp data/db new", 3), ("echo own 1<>seed", 0)] {
+        let project = project_with(&format!(
+            "echo migrated 1<>data/db; sleep 0.2; turn; {second}; turn"
+        ));
+        project.shell("mkdir data; seq 300000 | tee seed >data/db; git add seed; git commit -qm seed");
+        project
+            .play(BUILD, &["echo private 1<>data/db", "echo other 1<>data/db"])
+            .exits(exit);
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn an_ignored_file_of_the_runs_becomes_the_users_only_with_an_edit() {
+    for (user, rest, committed) in [
+        (
+            "touch data/f; chmod g+w data/f; ln data/f ~/link",
+            ":",
+            "data/f\n",
+        ),
+        ("echo mine >>data/f", "echo own >data/log", ""),
+        ("echo mine >>data/f", "echo own >>data/f", ""),
+    ] {
+        let project = project_with(&format!("mkdir data; echo own >data/f; turn; {rest}"));
+        project
+            .play(&and_then("sed -i /data/d .gitignore"), &[user])
+            .exits(0);
+        assert_eq!(project.shell("git ls-files data/f"), committed, "{user}");
     }
 }

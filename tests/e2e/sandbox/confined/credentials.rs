@@ -191,3 +191,11 @@ fn a_project_that_contains_the_home_folder_is_refused(machine: Machine) {
         .finish();
     ran.exits(1).says("contains your home folder");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_login_is_hidden_in_a_file_that_is_not_utf_8() {
+    let project = Machine::Namespaces.project();
+    project.shell(r"printf '# M\374ller\n_authToken=madeup\n' >~/.npmrc");
+    project.tries(COMMAND, &[], &["-grep -a madeup ~/.npmrc"]);
+}

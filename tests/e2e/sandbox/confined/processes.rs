@@ -92,3 +92,27 @@ fn a_status_a_signal_and_usage_come_through(machine: Machine) {
         .says("killed by signal 9");
     assert_eq!(project.tokens(), [5, 0, 0]);
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_server_that_keeps_replacing_its_socket_stops_no_call() {
+    let project = Machine::Namespaces.project();
+    // A call has a `/tmp` of its own, where there is nothing to hide.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let socket = folder.path().join("socket");
+    let items = format!(
+        "{{ name = 'a', for_each = '{:?}', run = 'true' }}",
+        Vec::from_iter(0..20)
+    );
+    let running = project.start_mode(&items);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| running.finish());
+        while !run.is_finished() {
+            let _server = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::fs::remove_file(&socket).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        assert!(!run.join().unwrap().exits(0).stderr.contains("failed"));
+    });
+}
