@@ -113,26 +113,29 @@ impl Snapshots {
     }
 
     /// None for a file that has an edit of the user's already.
-    fn left_files(&self) -> BTreeMap<String, Option<(Hash, Stamp)>> {
+    pub(super) fn left_files(&self) -> BTreeMap<String, Option<(Hash, Stamp)>> {
         serde_json::from_str(&self.note(LEFT).unwrap_or_default()).unwrap_or_default()
     }
 
     /// Call after a call that ended on `tree`.
     pub(crate) fn note_left_files(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
-        let mut left = self.left_files();
-        let is_new_note = left.is_empty();
+        let earlier = self.left_files();
+        let mut left = earlier.clone();
         left.retain(|name, _| !writes.include(Path::new(name)));
         for (path, history) in writes.histories.iter().filter(|(path, _)| !tree.has_file(path)) {
-            let is_edited = history.is_mixed
-                || history
-                    .edits
-                    .iter()
-                    .any(|edit| matches!(edit, [Version::Copy(_), Version::Copy(_)]));
+            let own_hash = earlier
+                .get(&name_of(path))
+                .and_then(|left| Some(left.as_ref()?.0));
+            let is_edit = |edit: &[Version; 2]| match edit {
+                [Version::AtStart, Version::Copy(found)] => history.is_touched && hash_of(found) != own_hash,
+                [_, found] => matches!(found, Version::Copy(_)),
+            };
             if let Some(version) = history.left_as.filter(|_| history.left.is_some()) {
+                let is_edited = history.is_mixed || history.edits.iter().any(is_edit);
                 left.insert(name_of(path), (!is_edited).then_some(version));
             }
         }
-        if is_new_note && left.is_empty() {
+        if left == earlier {
             return Ok(());
         }
         self.set_note(LEFT, &serde_json::json!(left).to_string())

@@ -19,11 +19,13 @@ impl Snapshots {
         let mut all: Vec<SavedVersion> =
             serde_json::from_str(&self.note(SAVED).unwrap_or_default()).unwrap_or_default();
         let earlier = all.len();
-        all.extend(
-            authors
-                .saved_first()
-                .map(|(path, content, stamp)| (name_of(path), content, stamp)),
-        );
+        let left = std::cell::LazyCell::new(|| self.left_files());
+        // The user has only touched a file of the run's.
+        let is_runs_own = |(name, content, _): &SavedVersion| matches!(left.get(name), Some(Some((hash, _))) if Some(*hash) == content.hash);
+        let saved = authors
+            .saved_first()
+            .map(|(path, content, stamp)| (name_of(path), content, stamp));
+        all.extend(saved.filter(|version| !is_runs_own(version)));
         if all.len() > earlier {
             let mut counts = HashMap::<_, usize>::new();
             let mut latest = Vec::from_iter(all.iter().rev().filter(|(name, ..)| {

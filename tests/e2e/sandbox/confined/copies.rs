@@ -108,6 +108,7 @@ fn a_copy_that_a_later_call_makes_is_asked_about() {
             "mv data/old new",
         ),
         ("cp data/mine one; turn", &["rm data/mine"], "cp one new; rm one"),
+        ("turn; echo own >>.env", &["echo private >.env"], "cp .env new"),
         ("cp notes new; turn", &["echo more >>notes"], ":"),
     ] {
         let project = project_with(first);
@@ -196,4 +197,18 @@ fn an_ignored_file_of_the_runs_becomes_the_users_only_with_an_edit() {
             .exits(0);
         assert_eq!(project.shell("git ls-files data/f"), committed, "{user}");
     }
+    let project = project_with("mkdir data; echo fresh >data/f");
+    let phases = and_then("mv data/f new");
+    project
+        .run(&[
+            "run",
+            &project.mode(&phases),
+            "g",
+            "--id=r",
+            "--pause-after=build",
+        ])
+        .exits(3);
+    project.shell("touch data/f");
+    project.gatefold("resume r").exits(0);
+    assert_eq!(project.shell("git show HEAD:new"), "fresh\n");
 }
