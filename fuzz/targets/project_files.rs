@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use gatefold_adapters::scripts_of_check;
-use gatefold_adapters::testing::{credentials_in_settings, files_in_write_log, git_logins, printed_credentials, runner_settings};
+use gatefold_adapters::testing::{
+    credentials_in_settings, files_in_write_log, git_logins, printed_credentials, runner_settings,
+};
 use tempfile::TempDir;
 
 static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
@@ -35,9 +37,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(runner_settings(text), runner_settings(&from_windows));
         assert_eq!(printed_credentials(text), printed_credentials(&from_windows));
-        assert_eq!(credentials_in_settings(text), credentials_in_settings(&from_windows));
+        assert_eq!(
+            credentials_in_settings(text),
+            credentials_in_settings(&from_windows)
+        );
         assert_eq!(git_logins(text), git_logins(&text.replace('\n', "\r\n")));
     }
+
+    // A value in wrapped base64 is found, whatever comes before and after it.
+    let secrets = gatefold::internal::Secrets::default().with_value("TOKEN", "hunter2-secret");
+    let lines = format!("{text}\n{0}aHVudGVy\nMi1zZWNyZXQ=\n{text}", "A".repeat(64));
+    assert!(secrets.found_in(&lines).is_some() && secrets.mask(&lines).contains("[secret TOKEN]"));
 
     // An empty login would mask nothing, or everything.
     let settings =

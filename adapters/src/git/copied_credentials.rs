@@ -10,8 +10,9 @@ use super::Snapshots;
 use super::private_files::name_of;
 use crate::walk::{is_build_output, read_small};
 
-const SETTINGS_EXTENSIONS: &str =
-    "cfg cnf conf config ini js json php properties py rb tfvars toml ts txt xml yaml yml";
+const SETTINGS_EXTENSIONS: &str = "cfg cnf conf config ini json properties tfvars toml txt xml yaml yml";
+/// In these, a value without quotes is code.
+const CODE_EXTENSIONS: &str = "js php py rb ts";
 /// The shallowest are read. An ignored folder may have any number of data files with those extensions.
 const MOST_FILES: usize = 500;
 const MOST_BYTES: u64 = 64 << 10;
@@ -21,6 +22,7 @@ const MOST_IN_FILE: usize = 50;
 const MOST_CREDENTIALS: usize = 500;
 const SHORTEST: usize = 8;
 const SHORTEST_PASSPHRASE: usize = 16;
+const LONGEST_UNQUOTED: usize = 200;
 const QUOTES: [char; 2] = ['"', '\''];
 
 impl Snapshots {
@@ -41,7 +43,11 @@ impl Snapshots {
             .take(MOST_FILES)
             .flat_map(|(name, file)| {
                 let text = read_small(file).unwrap_or_default();
-                let own = Some(credentials_in_settings(&text)).filter(|own| own.len() <= MOST_IN_FILE);
+                let own = Some(credentials_in_settings(
+                    &text,
+                    has_extension(name, CODE_EXTENSIONS),
+                ))
+                .filter(|own| own.len() <= MOST_IN_FILE);
                 Vec::from_iter(
                     own.into_iter()
                         .flatten()
@@ -73,25 +79,35 @@ impl Snapshots {
     }
 }
 
+fn has_extension(file: &Path, known: &str) -> bool {
+    file.extension()
+        .is_some_and(|own| known.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
+}
+
 fn is_named_like_settings(file: &Path) -> bool {
-    let is_settings = match file.extension() {
-        Some(own) => SETTINGS_EXTENSIONS
-            .split(' ')
-            .any(|known| own.eq_ignore_ascii_case(known)),
-        None => file.to_string_lossy().ends_with("rc"),
-    };
-    is_settings && !file.ancestors().any(is_build_output)
+    let is_rc = file.extension().is_none() && file.to_string_lossy().ends_with("rc");
+    (is_rc || has_extension(file, SETTINGS_EXTENSIONS) || has_extension(file, CODE_EXTENSIONS))
+        && !file.ancestors().any(is_build_output)
 }
 
 /// Whatever the language, a credential follows its name on one line, or is known by its shape.
-pub(crate) fn credentials_in_settings(text: &str) -> BTreeSet<&str> {
+pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> BTreeSet<&str> {
     let mut found = BTreeSet::new();
     for line in text.trim_start_matches('\u{feff}').lines() {
         let words = words_of(line);
-        let named = words.windows(2).filter(|pair| is_value_of(pair[0], pair[1]));
-        found.extend(named.map(|pair| pair[1]));
-        found.extend(words.iter().filter(|word| is_token(word) && is_random(word)));
-        for address in line.split(|c| QUOTES.contains(&c) || c == ' ') {
+        for (number, word) in words.iter().enumerate() {
+            // Code may have a type in between.
+            let mut next = words[number + 1..].iter().take(if is_code { 2 } else { 1 });
+            let value = next
+                .find(|value| value.is_quoted || !is_code)
+                .map(|value| value.as_value);
+            found.extend(value.filter(|value| is_value_of(word.text, value)));
+            found.extend(Some(word.text).filter(|text| is_token(text) && is_random(text)));
+        }
+        for address in line
+            .split(|c| QUOTES.contains(&c) || c == ' ')
+            .filter(|address| !is_code || address.contains("://"))
+        {
             let passwords = passwords_in(address)
                 .into_iter()
                 .map(|password| &address[password.value]);
@@ -101,8 +117,15 @@ pub(crate) fn credentials_in_settings(text: &str) -> BTreeSet<&str> {
     found
 }
 
+struct Word<'l> {
+    text: &'l str,
+    /// Without quotes, a value may have punctuation that would end a name.
+    as_value: &'l str,
+    is_quoted: bool,
+}
+
 /// A quoted text is one word.
-fn words_of(mut line: &str) -> Vec<&str> {
+fn words_of(mut line: &str) -> Vec<Word<'_>> {
     let is_separator = |c: char| c.is_whitespace() || "=:,;<>(){}[]".contains(c);
     let mut words = Vec::new();
     loop {
@@ -116,7 +139,16 @@ fn words_of(mut line: &str) -> Vec<&str> {
         let (word, rest) = quoted
             .or_else(|| line.split_once(is_separator))
             .unwrap_or((line, ""));
-        words.push(word);
+        let unspaced = line[..line.floor_char_boundary(LONGEST_UNQUOTED)]
+            .split([' ', '\t', '<', ','])
+            .next();
+        words.push(Word {
+            text: word,
+            as_value: unspaced
+                .filter(|_| quoted.is_none())
+                .map_or(word, |value| value.trim_end_matches([';', '}'])),
+            is_quoted: quoted.is_some(),
+        });
         line = rest;
     }
 }
@@ -127,19 +159,15 @@ fn is_value_of(name: &str, value: &str) -> bool {
         && value.len() >= SHORTEST_PASSPHRASE
         && value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
     // A `nextPageToken` only says where a list goes on.
-    is_certain_name(&name) && !name.contains("PAGE") && (is_random(value) || is_passphrase)
+    is_certain_name(&name)
+        && !name.replace('_', "").ends_with("PAGETOKEN")
+        && (is_random(value) || is_passphrase)
 }
 
-/// Code, placeholders and sentences seldom pass, as with `process.env.S3_SECRET` and `YOUR_KEY_HERE`.
+/// Sentences, variables and placeholders such as `YOUR_KEY_HERE` seldom pass.
 fn is_random(value: &str) -> bool {
-    let is_variable = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-    let last = value
-        .rsplit(['.', '$', '{'])
-        .next()
-        .unwrap_or(value)
-        .trim_end_matches('}');
     value.len() >= SHORTEST
         && value.contains(char::is_numeric)
         && !value.contains(char::is_whitespace)
-        && !(last.contains('_') && last.chars().all(is_variable))
+        && !["${", "{{", "%(", "env."].iter().any(|sign| value.contains(sign))
 }

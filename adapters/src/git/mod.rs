@@ -12,6 +12,7 @@ mod fresh;
 mod hashing;
 mod ignored_work;
 mod inspect;
+mod left_files;
 pub(crate) mod logins;
 mod merging;
 mod object_cache;

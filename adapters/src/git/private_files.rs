@@ -5,17 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gatefold_core::{Hash, Time};
+use gatefold_core::Time;
 
 use super::{Snapshots, TreePaths};
 use crate::error::Result;
-use crate::writes::{Move, Stamp, Version, Writes, hash_of};
+use crate::writes::{Move, Writes};
 
 const PRIVATE: &str = "private-files";
 /// What calls have written outside their trees. It is missing if no call's writes are known.
 const WRITTEN: &str = "written-files";
-/// How calls have left the ignored files that they wrote.
-const LEFT: &str = "left-files";
 /// The identities of the files that were tracked before the first call wrote, including those of earlier runs.
 const TRACKED: &str = "tracked-files";
 const HAS_TRACKED: &str = "has-tracked-files";
@@ -36,15 +34,13 @@ impl Snapshots {
         let known = private.len();
         let ignored = Vec::from_iter(ignored);
         private.extend(self.users_among(ignored.iter().copied(), began));
-        // The user may have filled in a file that the run had made, such as `.env`.
-        let left = self.left_files();
-        let is_edited = |name: &String| {
-            let file = self.root.join(name);
-            let is_unlike = |(hash, stamp)| Stamp::of(&file) != Some(stamp) && hash_of(&file) != Some(hash);
-            !private.contains(name) && left.get(name).is_some_and(|left| left.is_none_or(is_unlike))
-        };
-        let edited = Vec::from_iter(ignored.into_iter().map(|file| name_of(file)).filter(is_edited));
-        private.extend(edited);
+        private.extend(
+            self.edited_since_left(
+                ignored
+                    .into_iter()
+                    .filter(|file| !private.contains(&name_of(file))),
+            ),
+        );
         if private.len() == known {
             return Ok(());
         }
@@ -110,35 +106,6 @@ impl Snapshots {
             return Ok(());
         }
         self.set_paths(WRITTEN, written)
-    }
-
-    /// None for a file that has an edit of the user's already.
-    pub(super) fn left_files(&self) -> BTreeMap<String, Option<(Hash, Stamp)>> {
-        serde_json::from_str(&self.note(LEFT).unwrap_or_default()).unwrap_or_default()
-    }
-
-    /// Call after a call that ended on `tree`.
-    pub(crate) fn note_left_files(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
-        let earlier = self.left_files();
-        let mut left = earlier.clone();
-        left.retain(|name, _| !writes.include(Path::new(name)));
-        for (path, history) in writes.histories.iter().filter(|(path, _)| !tree.has_file(path)) {
-            let own_hash = earlier
-                .get(&name_of(path))
-                .and_then(|left| Some(left.as_ref()?.0));
-            let is_edit = |edit: &[Version; 2]| match edit {
-                [Version::AtStart, Version::Copy(found)] => history.is_touched && hash_of(found) != own_hash,
-                [_, found] => matches!(found, Version::Copy(_)),
-            };
-            if let Some(version) = history.left_as.filter(|_| history.left.is_some()) {
-                let is_edited = history.is_mixed || history.edits.iter().any(is_edit);
-                left.insert(name_of(path), (!is_edited).then_some(version));
-            }
-        }
-        if left == earlier {
-            return Ok(());
-        }
-        self.set_note(LEFT, &serde_json::json!(left).to_string())
     }
 
     /// The files in build folders that calls have written, each with the change time that its last call left it with.

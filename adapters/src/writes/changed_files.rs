@@ -13,7 +13,7 @@ use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
 use super::fingerprints::{Fingerprint, Stamp};
 use super::log::Record;
-use super::recorder::SETTLING;
+use super::pending_write::SETTLING;
 use super::versions::CLOCK_TICK_MILLIS;
 use super::watches::{Watches, new_inotify};
 use crate::walk::{changed_at, entries_below, is_compiled, may_have_users_files, was_moved};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 
-use super::recorder::SETTLING;
+use super::pending_write::SETTLING;
 
 /// A call may keep a file open for hours. So waits longer than a moment may add up only to this.
 const MOST_WAITING: Duration = Duration::from_secs(2);

@@ -33,6 +33,8 @@ pub(super) enum Record {
     Writing(OsString),
     /// The call has left the file like this. Without a copy, there is no file. The hash is for concurrent calls.
     Left(OsString, Option<u64>, Option<Hash>, Option<Stamp>),
+    /// As `Left`, for a file that could not be copied.
+    LeftUncopied(OsString, Option<Stamp>),
     /// The call has left a file with no save in it that is not kept. So a concurrent call may write over that.
     Own(Stamp),
     /// Takes that back, for this inode.
@@ -71,8 +73,6 @@ pub(crate) struct History {
     pub(crate) edits: Vec<[Version; 2]>,
     /// How the call left the file. None if it was still writing, or the file is too large to copy.
     pub(crate) left: Option<Version>,
-    /// The hash and the stamp of that version.
-    pub(crate) left_as: Option<(Hash, Stamp)>,
     pub(crate) is_touched: bool,
     pub(crate) is_mixed: bool,
 }
@@ -104,6 +104,8 @@ pub(crate) struct Writes {
     /// See [`WriteLog::saves`].
     pub(crate) saved: Vec<(PathBuf, PathBuf)>,
     pub(crate) authors: Authors,
+    /// How this call has left each file that has or had a history. None if there is no file, or the call was still writing.
+    pub(crate) left: BTreeMap<PathBuf, Option<(Option<Hash>, Stamp)>>,
     /// When the call last changed each file of build output.
     built: BTreeMap<PathBuf, Time>,
     /// The files and folders that are the run's, and have no history.
@@ -141,11 +143,14 @@ impl Writes {
             .is_some_and(|began| is_put_after(&root.join(path), began.after(WRITING)))
     }
 
+    /// Whether `path` is in a folder whose files are not listed.
+    pub(crate) fn is_unlisted(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.folders.contains(folder))
+    }
+
     /// Whether the run has changed `path`.
     pub(crate) fn include(&self, path: &Path) -> bool {
-        self.histories.contains_key(path)
-            || self.others.contains(path)
-            || path.ancestors().any(|folder| self.folders.contains(folder))
+        self.histories.contains_key(path) || self.others.contains(path) || self.is_unlisted(path)
     }
 
     /// Whether somebody else has certainly written `path`, given that somebody has.
@@ -239,11 +244,19 @@ impl WriteLog {
             writes.authors.note(&record, false);
             match record {
                 Record::Begun | Record::Own(_) | Record::NotOwn(_) | Record::Saved(..) => {}
-                Record::Writing(path) => writes.histories.entry(path.into()).or_default().left = None,
+                Record::Writing(path) => {
+                    writes.left.insert(path.clone().into(), None);
+                    writes.histories.entry(path.into()).or_default().left = None;
+                }
+                Record::LeftUncopied(path, stamp) => {
+                    _ = writes.left.insert(path.into(), stamp.map(|stamp| (None, stamp)))
+                }
                 Record::Left(path, copy, hash, stamp) => {
                     latest.insert(path.clone(), version(copy));
-                    let history = writes.histories.entry(path.into()).or_default();
-                    (history.left, history.left_as) = (Some(version(copy)), hash.zip(stamp));
+                    writes
+                        .left
+                        .insert(path.clone().into(), stamp.map(|stamp| (hash, stamp)));
+                    writes.histories.entry(path.into()).or_default().left = Some(version(copy));
                 }
                 Record::Found(path, copy) => {
                     let before = latest

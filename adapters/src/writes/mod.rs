@@ -21,6 +21,8 @@ mod log;
 #[cfg(target_os = "linux")]
 mod log_writer;
 #[cfg(target_os = "linux")]
+mod pending_write;
+#[cfg(target_os = "linux")]
 mod permissions;
 #[cfg(target_os = "linux")]
 mod recorder;

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::fs::inotify::ReadFlags;
 
@@ -18,23 +18,15 @@ use super::file_locks::FileLocks;
 use super::fingerprints::Stamp;
 use super::links::Links;
 use super::log::Record;
+use super::pending_write::{SETTLING, UNSEEN_CLOSE, Write, processes};
 use super::system_calls::{Effect, Intent, link_to};
 use super::versions::{Versions, is_over};
 use super::watches::{ENDS_OF_EDITS, Watches};
-use crate::process::{ProcessTree, written_through_descriptors};
 use crate::spool::Tracing;
 use crate::walk::entries_below;
 
-/// After this time, a write that has made no event is checked for having failed.
-pub(super) const SETTLING: Duration = Duration::from_millis(50);
-/// A file that is closed this soon after the call has opened it is closed by the call. Most are, and need no check.
-const QUICKEST_SAVE: Duration = Duration::from_micros(500);
-/// A thread that is still running after this time has left its system call.
-const BUSY: Duration = Duration::from_secs(2);
 /// A larger file is copied only when the call has stopped writing it for a moment, or appending would take quadratic time.
 const SMALL_BYTES: u64 = 64 << 10;
-/// Ends a write whose event will come under another name of the file. No watch asks for this one, so it never comes.
-const UNSEEN_CLOSE: ReadFlags = ReadFlags::OPEN;
 
 pub(super) struct Recorder {
     /// Keeps `root` valid.
@@ -49,17 +41,6 @@ pub(super) struct Recorder {
     links: Links,
     locks: FileLocks,
     checked: Instant,
-}
-
-#[derive(Clone)]
-struct Write {
-    thread: u32,
-    since: Instant,
-    /// Empty if no event will end it.
-    ends_with: ReadFlags,
-    /// The call was seen to have the file open, so there is no need to look again before the next event.
-    is_held: bool,
-    effect: Effect,
 }
 
 impl Recorder {
@@ -427,41 +408,4 @@ impl Recorder {
         }
         self.versions.finish();
     }
-}
-
-impl Write {
-    fn is_opening(&self) -> bool {
-        self.ends_with.intersects(ReadFlags::CLOSE_WRITE | UNSEEN_CLOSE)
-    }
-
-    /// Searching all of the call's processes is slow, so at first only the thread that opened the file is asked.
-    fn has_open(&self, file: &Path, mark: &Path) -> bool {
-        self.since.elapsed() >= QUICKEST_SAVE
-            && Stamp::of(file).is_some_and(|Stamp { inode, .. }| {
-                written_through_descriptors(self.thread).any(|open| open == inode)
-                    || (self.is_held && processes(mark).open_for_writing().contains(&inode))
-            })
-    }
-
-    /// Whether its system call is over.
-    fn has_returned(&self) -> bool {
-        let age = self.since.elapsed();
-        age >= SETTLING && {
-            let status = fs::read(format!("/proc/{}/stat", self.thread)).unwrap_or_default();
-            match status
-                .rsplit(|byte| *byte == b')')
-                .next()
-                .and_then(|after_name| after_name.get(1))
-            {
-                Some(b'D') => false,
-                Some(b'R') => age >= BUSY,
-                _ => true,
-            }
-        }
-    }
-}
-
-/// Those of the call with this mark.
-fn processes(mark: &Path) -> ProcessTree {
-    ProcessTree::of(mark, Some(std::process::id()))
 }

@@ -12,7 +12,8 @@ use rustix::io::retry_on_intr;
 
 use super::WriteLog;
 use super::copy_on_write::KeptLinks;
-use super::recorder::{Recorder, SETTLING};
+use super::pending_write::SETTLING;
+use super::recorder::Recorder;
 use super::system_calls::{Intent, intent_of, link_to};
 use super::watches::{ENDS_OF_WRITES, Watches, new_inotify};
 use crate::spool::Tracing;

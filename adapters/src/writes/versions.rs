@@ -14,7 +14,7 @@ use super::fingerprints::{Stamp, hash_of};
 use super::generated::Generated;
 use super::log::{Record, is_modified_after};
 use super::log_writer::LogWriter;
-use super::recorder::SETTLING;
+use super::pending_write::SETTLING;
 use super::saves::Saves;
 use super::system_calls::Effect;
 use super::watches::renamed;
@@ -81,7 +81,7 @@ impl Versions {
             _ => self.changes_by_others(path),
         };
         // A server may keep a database open that the call opens again and again.
-        let has_other_writer = effect == Effect::Replaces && self.with_other_writer.remove(path);
+        let has_other_writer = effect == Effect::Replaces && self.has_other_writer(path);
         let may_be_saved = is_saved || has_other_writer || self.touched.contains(path);
         let is_runs_own = may_be_saved && !has_other_writer && self.concurrent.have_left(&file);
         let is_unkept = may_be_saved && !is_runs_own && self.saves.is_only_version(path);
@@ -102,6 +102,9 @@ impl Versions {
         };
         if for_history {
             self.writer.append(Record::Found(path.into(), copy));
+        }
+        if has_other_writer {
+            self.with_other_writer.remove(path);
         }
         if is_unkept {
             self.taken_over.insert(path.to_owned(), times + 1);
@@ -196,6 +199,8 @@ impl Versions {
         if let Some(copy) = copy {
             let hash = copy.and_then(|number| hash_of(&self.writer.log.copy(number)));
             self.writer.append(Record::Left(path.into(), copy, hash, stamp));
+        } else {
+            self.writer.append(Record::LeftUncopied(path.into(), stamp));
         }
         stamp
     }

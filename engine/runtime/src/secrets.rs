@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use gatefold_core::Workflow;
@@ -190,19 +191,18 @@ impl Secrets {
     /// The name of a secret whose value is in `text`.
     pub fn found_in(&self, text: &str) -> Option<&str> {
         self.found_on_one_line(text)
-            .or_else(|| self.wrapped_in(text).next().map(|(_, name)| name))
+            .or_else(|| self.found_on_one_line(&self.wrapped_in(text).first()?.1))
     }
 
-    /// Each part of `text` that has a value in base64 on several lines, with the secret's name.
-    fn wrapped_in<'t>(&self, text: &'t str) -> impl Iterator<Item = (&'t str, &str)> {
-        let parts = if self.patterns.is_empty() {
+    /// As [`wrapped_base64`], for the parts that have a value.
+    fn wrapped_in(&self, text: &str) -> Vec<(Range<usize>, String)> {
+        let mut parts = if self.patterns.is_empty() {
             Vec::new()
         } else {
             wrapped_base64(text)
         };
+        parts.retain(|(_, letters)| self.found_on_one_line(letters).is_some());
         parts
-            .into_iter()
-            .filter_map(|part| Some((part, self.found_on_one_line(&unwrapped(part))?)))
     }
 
     fn found_on_one_line(&self, text: &str) -> Option<&str> {
@@ -217,10 +217,9 @@ impl Secrets {
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let text = self.mask_lines(text);
         let (mut masked, mut done) = (String::new(), 0);
-        for (part, _) in self.wrapped_in(&text) {
-            let start = part.as_ptr().addr() - text.as_ptr().addr();
-            masked.extend([&text[done..start], &self.mask_lines(&unwrapped(part))]);
-            done = start + part.len();
+        for (range, letters) in self.wrapped_in(&text) {
+            masked.extend([&text[done..range.start], &self.mask_lines(&letters)]);
+            done = range.end;
         }
         if done == 0 {
             text
@@ -288,30 +287,38 @@ fn in_base64(value: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
-/// The parts of `text` that are base64 on several lines.
-fn wrapped_base64(text: &str) -> Vec<&str> {
-    let is_full = |line: &str| {
-        let letters = line
-            .bytes()
-            .rev()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte));
-        letters.count() >= NARROWEST_BASE64
-    };
-    let (mut parts, mut start, mut end) = (Vec::new(), None, 0);
-    for line in text.split_inclusive('\n') {
-        if is_full(line.trim_end()) && line.ends_with('\n') {
-            start.get_or_insert(end);
-        } else if let Some(start) = start.take() {
-            parts.push(text[start..end + line.len()].trim_end());
+/// Where `text` has base64 on several lines, and its letters. Each line may have a prefix, as in a diff or a log.
+fn wrapped_base64(text: &str) -> Vec<(Range<usize>, String)> {
+    let is_letter = |c: char| c.is_ascii_alphanumeric() || "+/".contains(c);
+    let (mut parts, mut open, mut prefix, mut start) = (Vec::new(), None::<(Range<usize>, String)>, 0, 0);
+    for whole in text.split_inclusive('\n') {
+        let line = whole.trim_end();
+        let width = (line.len() - line.trim_end_matches(is_letter).len()) / 4 * 4;
+        if width >= NARROWEST_BASE64 {
+            prefix = line.len() - width;
+            let (range, letters) = open.get_or_insert((start + prefix..start, String::new()));
+            range.end = start + line.len();
+            letters.push_str(&line[prefix..]);
+        } else if let Some((mut range, mut letters)) = open.take() {
+            let is_last = |rest: &&str| {
+                rest.len().is_multiple_of(4)
+                    && !rest.is_empty()
+                    && rest.trim_end_matches('=').chars().all(is_letter)
+            };
+            if let Some(last) = [line.get(prefix..), Some(line)]
+                .into_iter()
+                .flatten()
+                .find(is_last)
+            {
+                range.end = start + line.len();
+                letters.push_str(last);
+            }
+            parts.push((range, letters));
         }
-        end += line.len();
+        start += whole.len();
     }
-    parts.extend(start.map(|start| text[start..].trim_end()));
+    parts.extend(open);
     parts
-}
-
-fn unwrapped(lines: &str) -> String {
-    lines.lines().map(str::trim).collect()
 }
 
 /// Whether the value only says where a credential is, or whether one is used.

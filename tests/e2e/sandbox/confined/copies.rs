@@ -149,9 +149,11 @@ fn a_credential_from_an_ignored_settings_file_is_asked_about() {
         (".npmrc", "//host.invalid/:_authToken=madeup0003"),
         ("d.py", "URL = 'postgres://me:madeup0004@db/app'"),
         ("e.php", "define('SECRET_KEY', 'made(up0005');"),
+        ("g.py", "PAGERDUTY_TOKEN: str = 'madeup0008'"),
+        ("h.ini", "password = ma;deup0009"),
         ("f.xml", "<password>madeupmadeupmadeup</password>"),
     ];
-    let harmless = r#"password: Committed-0006
+    let harmless = r#"password: 'Committed-0006'; token = base64.b64encode(raw); secret: Uint8Array
         key: Some.Long.Title.1
         token = r.accessToken; secret: process.env.S3_SECRET, api_key: YOUR_KEY_HERE
         {"eos_token": "<|endoftext|>", "forgotPassword": "Forgot your password?", "nextPageToken": "madeup0007"}"#;
@@ -196,6 +198,23 @@ fn an_ignored_file_of_the_runs_becomes_the_users_only_with_an_edit() {
             .play(&and_then("sed -i /data/d .gitignore"), &[user])
             .exits(0);
         assert_eq!(project.shell("git ls-files data/f"), committed, "{user}");
+    }
+    for (first, second) in [
+        ("echo own >data/f; go", "echo own >data/g"),
+        (
+            "echo own >data/g; go",
+            "echo own >>data/g; truncate -s 17M data/f",
+        ),
+    ] {
+        let (project, phases) = two_calls(first, second);
+        let check = r#"{ name = 'check', run = 'if [ ! -e ~/turns/edited ]; then : >~/turns/user; while [ -e ~/turns/user ]; do sleep 0.01; done; fi' }, { name = 'open', run = 'sed -i /data/d .gitignore', tools = 'write' }, { name = 'save'"#;
+        project
+            .play(
+                &phases.replace("{ name = 'save'", check),
+                &["echo mine | tee -a data/f >>data/g; : >~/turns/edited"],
+            )
+            .exits(0);
+        assert_eq!(project.shell("git ls-files data"), "", "{second}");
     }
     let project = project_with("mkdir data; echo fresh >data/f");
     let phases = and_then("mv data/f new");
