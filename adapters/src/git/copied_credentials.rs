@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gatefold::internal::{is_certain_name, is_token, passwords_in};
+use gatefold::internal::{Secrets, is_certain_name, is_token, passwords_in};
 
 use super::Snapshots;
 use super::private_files::name_of;
@@ -48,11 +48,14 @@ impl Snapshots {
                     has_extension(name, CODE_EXTENSIONS),
                 ))
                 .filter(|own| own.len() <= MOST_IN_FILE);
-                Vec::from_iter(
-                    own.into_iter()
-                        .flatten()
-                        .map(|value| (name, value.to_owned(), None)),
-                )
+                Vec::from_iter(own.into_iter().flatten().map(|value| {
+                    (
+                        name,
+                        value.to_owned(),
+                        Secrets::default().with_value("", value),
+                        None,
+                    )
+                }))
             });
         let mut credentials = Vec::from_iter(found.take(MOST_CREDENTIALS));
         if credentials.is_empty() {
@@ -60,12 +63,14 @@ impl Snapshots {
         }
         let copied_into = |path: &PathBuf| {
             let text = read_small(&self.root.join(path))?;
-            let name = credentials.iter_mut().find_map(|(name, value, is_public)| {
-                let is_copied = *name != path
-                    && text.contains(&*value)
-                    && !*is_public.get_or_insert_with(|| self.has_text(before, value));
-                is_copied.then_some(*name)
-            })?;
+            let name = credentials
+                .iter_mut()
+                .find_map(|(name, value, spellings, is_public)| {
+                    let is_copied = *name != path
+                        && spellings.found_in(&text).is_some()
+                        && !*is_public.get_or_insert_with(|| self.has_text(before, value));
+                    is_copied.then_some(*name)
+                })?;
             Some((name_of(path), name_of(name)))
         };
         written.filter_map(copied_into).collect()

@@ -33,11 +33,11 @@ impl FileLocks {
     }
 
     /// Returns whether the write may go on, with the lock or without. If not, call again soon.
-    pub(super) fn acquire(&mut self, path: &Path) -> bool {
+    pub(super) fn acquire(&mut self, path: &Path, is_still_written: impl FnOnce() -> bool) -> bool {
         let first = first_byte(path);
         let is_locked = self.set(first, libc::F_WRLCK) && self.set(first + 1, libc::F_WRLCK);
         let waiting = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
-        if !is_locked && self.waited + waiting < MOST_WAITING {
+        if (!is_locked || is_still_written()) && self.waited + waiting < MOST_WAITING {
             return false;
         }
         self.set(first, libc::F_UNLCK);

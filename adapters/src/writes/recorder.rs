@@ -69,8 +69,17 @@ impl Recorder {
 
     /// See [`FileLocks::acquire`].
     pub(super) fn may_begin(&mut self, intent: &Intent) -> bool {
-        self.file_to_lock(intent)
-            .is_none_or(|path| self.changing.contains_key(path) || self.locks.acquire(path))
+        let Some(path) = self
+            .file_to_lock(intent)
+            .filter(|path| !self.changing.contains_key(*path))
+        else {
+            return true;
+        };
+        // The other supervisor may have had its event of the closing while ours is still to come.
+        let file = self.root.join(path);
+        self.locks.acquire(path, || {
+            self.versions.concurrent.have_left(&file) && has_writer(&file)
+        })
     }
 
     fn file_to_lock<'i>(&self, intent: &'i Intent) -> Option<&'i Path> {
@@ -267,9 +276,8 @@ impl Recorder {
         let Some(about) = file.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
             return;
         };
-        let has_writer = || File::open(&file).is_ok_and(|file| gatefold_seccomp::has_writer(file.into()));
         if !self.versions.has_other_writer(path)
-            && has_writer()
+            && has_writer(&file)
             && processes(&self.mark).is_written_elsewhere(about.ino())
         {
             self.versions.note_other_writer(path);
@@ -408,4 +416,10 @@ impl Recorder {
         }
         self.versions.finish();
     }
+}
+
+/// Whether any process has the file open for writing, or is just closing it.
+fn has_writer(file: &Path) -> bool {
+    // Opening a pipe would wait.
+    file.is_file() && File::open(file).is_ok_and(|file| gatefold_seccomp::has_writer(file.into()))
 }

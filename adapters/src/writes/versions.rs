@@ -35,7 +35,7 @@ pub(super) struct Versions {
     pub(super) writer: LogWriter,
     pub(super) generated: Generated,
     pub(super) saves: Saves,
-    concurrent: ConcurrentCalls,
+    pub(super) concurrent: ConcurrentCalls,
     /// The files that may have a save which is not kept yet, and which no copy of the call's version would show.
     touched: BTreeSet<PathBuf>,
     /// The files that somebody else has had open for writing during a write of the call's.
