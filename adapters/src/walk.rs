@@ -9,7 +9,9 @@ use gatefold_core::Time;
 
 use crate::layout::OWN_FOLDER;
 
-const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+const PACKAGE_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "__pycache__"];
+/// Tools write these among the installed packages.
+const PACKAGE_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
 /// What marks a cache, a Python environment, and the `vendor` folders of Go, Composer and Bundler.
 const PACKAGE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const VENDOR_SIGNS: [&str; 3] = ["modules.txt", "autoload.php", "bundle"];
@@ -19,12 +21,14 @@ const OUTPUT_FOLDERS: &str = "target dist build out coverage htmlcov vendor venv
 const DEPLOYED_FOLDERS: [&str; 6] = [".next", ".nuxt", ".output", ".svelte-kit", ".vercel", ".netlify"];
 /// What test runners and compilers write beside the code.
 const REPORTS: &str = "coverage.xml coverage.json coverage.out junit.xml lcov.info test-results test-reports playwright-report htmlcov";
-const BY_PRODUCT_EXTENSIONS: [&str; 6] = ["log", "tsbuildinfo", "d", "gcda", "gcno", "profraw"];
+const BY_PRODUCT_EXTENSIONS: &str = "log tsbuildinfo d gcda gcno profraw";
 /// The files that mark a project's folder, or list its dependencies.
 const MANIFESTS: &str = "package.json package-lock.json pnpm-lock.yaml yarn.lock deno.json Cargo.toml go.mod pyproject.toml setup.py \
     setup.cfg Pipfile uv.lock poetry.lock environment.yml conf.py Makefile CMakeLists.txt meson.build build.gradle build.gradle.kts \
     pom.xml build.sbt mix.exs pubspec.yaml Package.swift composer.json Gemfile";
-const COMPILED_EXTENSIONS: [&str; 3] = ["o", "pyc", "class"];
+const COMPILED_EXTENSIONS: &str = "o pyc class";
+/// See [`editable_checkouts`].
+pub(crate) const EDITABLE_CHECKOUTS: &str = "src";
 /// How the name of an unfinished copy begins.
 pub(crate) const DRAFT: &str = ".gatefold-draft";
 
@@ -86,9 +90,19 @@ pub(crate) fn has_packages(folder: &Path) -> bool {
         || (folder.ends_with("vendor") && VENDOR_SIGNS.iter().any(has))
 }
 
+/// It goes by names alone, so the file need not exist.
+pub(crate) fn is_among_packages(file: &Path) -> bool {
+    file.iter()
+        .any(|folder| PACKAGE_FOLDERS.iter().any(|name| folder == *name))
+}
+
+pub(crate) fn is_package_cache(folder: &Path) -> bool {
+    PACKAGE_CACHES.iter().any(|name| folder.ends_with(name))
+}
+
 /// Where `pip install -e git+…` has cloned repositories for the user to work on, if `folder` is a Python environment.
 pub(crate) fn editable_checkouts(root: &Path, folder: &Path) -> Option<PathBuf> {
-    Some(folder.join("src"))
+    Some(folder.join(EDITABLE_CHECKOUTS))
         .filter(|own| root.join(own).is_dir() && root.join(folder).join("pyvenv.cfg").exists())
 }
 
@@ -108,6 +122,12 @@ pub(crate) fn has_manifest(folder: &Path) -> bool {
     MANIFESTS
         .split_whitespace()
         .any(|name| folder.join(name).exists())
+}
+
+/// The folder's `package.json`, or null.
+pub(crate) fn package_manifest(folder: &Path) -> serde_json::Value {
+    let text = read_small(&folder.join("package.json")).unwrap_or_default();
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }
 
 pub(crate) fn is_named_like_output(folder: &Path) -> bool {
@@ -135,8 +155,7 @@ pub(crate) fn is_only_for_tools(folder: &Path) -> bool {
 }
 
 pub(crate) fn is_compiled(file: &Path) -> bool {
-    file.extension()
-        .is_some_and(|extension| COMPILED_EXTENSIONS.iter().any(|known| extension == *known))
+    has_extension(file, COMPILED_EXTENSIONS)
 }
 
 /// Whether an ignored file is what an editor, a compiler or a test runner leaves behind, and no part of a release.
@@ -145,24 +164,23 @@ pub(crate) fn is_by_product(root: &Path, file: &Path) -> bool {
         REPORTS.split(' ').any(|name| path.ends_with(name))
             || (path.ends_with("coverage") && is_only_for_tools(&root.join(path)))
     };
-    let has_extension = |path: &Path, known: &[&str]| {
-        path.extension()
-            .is_some_and(|own| known.iter().any(|one| own == *one))
-    };
     let is_built = file
         .ancestors()
         .skip(1)
         .any(|folder| is_build_output(folder) || DEPLOYED_FOLDERS.iter().any(|name| folder.ends_with(name)));
     file.ancestors()
-        .any(|path| is_report(path) || has_extension(path, &["egg-info"]))
-        || has_extension(file, &BY_PRODUCT_EXTENSIONS)
+        .any(|path| is_report(path) || has_extension(path, "egg-info"))
+        || has_extension(file, BY_PRODUCT_EXTENSIONS)
         || file.to_string_lossy().ends_with('~')
         || (!is_built && (is_hidden(file) || is_compiled(file)))
 }
 
 /// When the file was last written or renamed. Unlike its modification time, no program can set this.
 pub(crate) fn changed_at(path: &Path) -> Option<Time> {
-    let about = path.symlink_metadata().ok()?;
+    change_time(&path.symlink_metadata().ok()?)
+}
+
+pub(crate) fn change_time(about: &fs::Metadata) -> Option<Time> {
     u64::try_from(about.ctime() * 1000 + about.ctime_nsec() / 1_000_000)
         .ok()
         .map(Time)
@@ -250,10 +268,21 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
     path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
 
-/// The text of a file of up to 1 MiB. None for a folder, and for a pipe, from which a password manager may serve values.
+/// `known` has a space between each two.
+pub(crate) fn has_extension(file: &Path, known: &str) -> bool {
+    file.extension()
+        .is_some_and(|own| known.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+/// See [`read_text`].
 pub(crate) fn read_small(file: &Path) -> Option<String> {
+    read_text(file, 1 << 20)
+}
+
+/// None for a larger file, for a folder, and for a pipe, from which a password manager may serve values.
+pub(crate) fn read_text(file: &Path, most_bytes: u64) -> Option<String> {
     fs::metadata(file)
         .ok()
-        .filter(|about| about.is_file() && about.len() <= 1 << 20)?;
+        .filter(|about| about.is_file() && about.len() <= most_bytes)?;
     Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
 }

@@ -28,8 +28,8 @@ pub struct Change {
 
 /// The files as they would be without the run.
 #[derive(Serialize, Deserialize)]
-pub(super) struct WithoutRun {
-    pub(super) tree: String,
+pub(crate) struct WithoutRun {
+    pub(crate) tree: String,
     /// The files in which somebody has edited what the run wrote. The tree does not have those edits.
     pub(super) mixed: BTreeMap<String, MixedFile>,
     /// The files in which somebody has taken back what the run wrote, as `git stash` does, each with the blob that this left.
@@ -52,7 +52,7 @@ impl Snapshots {
             .collect())
     }
 
-    pub(super) fn without_run(&self, baseline: &Baseline) -> Result<WithoutRun> {
+    pub(crate) fn without_run(&self, baseline: &Baseline) -> Result<WithoutRun> {
         self.check_tree(&baseline.tree)?;
         let mut files = WithoutRun {
             tree: baseline.tree.clone(),
@@ -64,7 +64,7 @@ impl Snapshots {
                 "edited",
                 (&files.tree, &files.mixed, &files.undone, before, after),
             );
-            if let Some(known) = self.note(&name).and_then(|note| serde_json::from_str(&note).ok()) {
+            if let Some(known) = self.json_note(&name) {
                 files = known;
                 continue;
             }
@@ -101,7 +101,7 @@ impl Snapshots {
                 mixed.users = new.map(|entry| entry.id);
             }
             files.tree = tree;
-            self.set_note(&name, &serde_json::json!(files).to_string())?;
+            self.set_json_note(&name, &files)?;
         }
         Ok(files)
     }

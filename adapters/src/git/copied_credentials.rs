@@ -1,14 +1,16 @@
-//! A password or a token from one of the user's ignored settings files, in a file that a call has written. An agent may well make
+//! A password or a token from one of the user's uncommitted or ignored settings files, in a file that a call has written. An agent may well make
 //! `config.example.yml` out of `config.local.yml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gatefold::internal::{Secrets, is_certain_name, is_token, passwords_in};
 
-use super::Snapshots;
+use super::entry::{Difference, Entry};
 use super::private_files::name_of;
-use crate::walk::{is_build_output, read_small};
+use super::{Git, Snapshots, UsersFiles};
+use crate::error::Result;
+use crate::walk::{has_extension, is_build_output, read_text};
 
 const SETTINGS_EXTENSIONS: &str = "cfg cnf conf config ini json properties tfvars toml txt xml yaml yml";
 /// In these, a value without quotes is code.
@@ -16,6 +18,8 @@ const CODE_EXTENSIONS: &str = "js php py rb ts";
 /// The shallowest are read. An ignored folder may have any number of data files with those extensions.
 const MOST_FILES: usize = 500;
 const MOST_BYTES: u64 = 64 << 10;
+/// GitHub takes no larger file.
+const MOST_WRITTEN_BYTES: u64 = 100 << 20;
 /// A file with more is data, such as a list of sessions.
 const MOST_IN_FILE: usize = 50;
 /// Each costs a search of every written file.
@@ -25,68 +29,86 @@ const SHORTEST_PASSPHRASE: usize = 16;
 const LONGEST_UNQUOTED: usize = 200;
 const QUOTES: [char; 2] = ['"', '\''];
 
+struct Credential {
+    /// The user's file that has it.
+    file: PathBuf,
+    value: String,
+    spellings: Secrets,
+}
+
 impl Snapshots {
-    /// Each of the `written` files that has one, with the user's file. `ignored` gives each version of those, with its name.
-    /// What the tree `before` has is no secret.
-    pub(super) fn files_with_credentials<'p>(
+    /// Each of the `written` files that has gained one in its `changes`, with the user's file. What the `public` trees have is no secret.
+    pub(super) fn files_with_credentials(
         &self,
-        written: impl Iterator<Item = &'p PathBuf>,
-        ignored: &[(PathBuf, PathBuf)],
-        before: &str,
-    ) -> Vec<(String, String)> {
-        let is_small = |file: &Path| file.metadata().is_ok_and(|about| about.len() <= MOST_BYTES);
-        let mut settings = Vec::from_iter(ignored.iter().filter(|(name, _)| is_named_like_settings(name)));
-        settings.sort_by_key(|(name, _)| (name.iter().count(), name));
-        let found = settings
-            .into_iter()
-            .filter(|(_, file)| is_small(file))
-            .take(MOST_FILES)
-            .flat_map(|(name, file)| {
-                let text = read_small(file).unwrap_or_default();
-                let own = Some(credentials_in_settings(
-                    &text,
-                    has_extension(name, CODE_EXTENSIONS),
-                ))
-                .filter(|own| own.len() <= MOST_IN_FILE);
-                Vec::from_iter(own.into_iter().flatten().map(|value| {
-                    (
-                        name,
-                        value.to_owned(),
-                        Secrets::default().with_value("", value),
-                        None,
-                    )
-                }))
-            });
-        let mut credentials = Vec::from_iter(found.take(MOST_CREDENTIALS));
-        if credentials.is_empty() {
-            return Vec::new();
+        written: &BTreeMap<&PathBuf, &Entry>,
+        changes: &BTreeMap<PathBuf, Difference>,
+        users: &UsersFiles,
+        public: impl Fn() -> Result<Vec<String>>,
+    ) -> Result<Vec<(String, String)>> {
+        let (mut credentials, mut found, mut trees) = (users_credentials(users), Vec::new(), None);
+        for path in written.keys() {
+            if credentials.is_empty() {
+                break;
+            }
+            let text = read_text(&self.root.join(path), MOST_WRITTEN_BYTES).unwrap_or_default();
+            let mut number = 0;
+            while let Some(Credential {
+                file,
+                value,
+                spellings,
+            }) = credentials.get(number)
+            {
+                let had_it = || {
+                    let old = self.content(changes[*path].old.as_ref())?;
+                    Result::Ok(spellings.found_in(&String::from_utf8_lossy(&old)).is_some())
+                };
+                if spellings.found_in(&text).is_none() || had_it()? {
+                    number += 1;
+                    continue;
+                }
+                if trees.is_none() {
+                    trees = Some(public()?);
+                }
+                if !self.has_text(trees.as_deref().unwrap_or_default(), value) {
+                    found.push((name_of(path), name_of(file)));
+                    break;
+                }
+                credentials.remove(number);
+            }
         }
-        let copied_into = |path: &PathBuf| {
-            let text = read_small(&self.root.join(path))?;
-            let name = credentials
-                .iter_mut()
-                .find_map(|(name, value, spellings, is_public)| {
-                    let is_copied = *name != path
-                        && spellings.found_in(&text).is_some()
-                        && !*is_public.get_or_insert_with(|| self.has_text(before, value));
-                    is_copied.then_some(*name)
-                })?;
-            Some((name_of(path), name_of(name)))
-        };
-        written.filter_map(copied_into).collect()
+        Ok(found)
     }
 
-    fn has_text(&self, tree: &str, text: &str) -> bool {
-        let search = self.git(&["grep", "--quiet", "--fixed-strings", "-f", "-", tree]);
+    fn has_text(&self, trees: &[String], text: &str) -> bool {
+        let search = self.git(&["grep", "--quiet", "--fixed-strings", "-f", "-"]);
+        let search = trees.iter().fold(search, Git::argument);
         search
             .input(text.as_bytes())
             .is_ok_and(|search| search.run().is_ok())
     }
 }
 
-fn has_extension(file: &Path, known: &str) -> bool {
-    file.extension()
-        .is_some_and(|own| known.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
+fn users_credentials(users: &UsersFiles) -> Vec<Credential> {
+    let uncommitted = users
+        .uncommitted
+        .keys()
+        .map(|name| (name.clone(), users.checkout.join(name)));
+    let all = users.on_disk.iter().cloned().chain(uncommitted);
+    let mut settings = Vec::from_iter(all.filter(|(name, _)| is_named_like_settings(name)));
+    settings.sort_by_cached_key(|(name, _)| (name.iter().count(), name.clone()));
+    let texts = settings
+        .iter()
+        .filter_map(|(name, file)| Some((name, read_text(file, MOST_BYTES)?)));
+    let found = texts.take(MOST_FILES).flat_map(|(name, text)| {
+        let values = credentials_in_settings(&text, has_extension(name, CODE_EXTENSIONS));
+        let values = Some(values).filter(|values| values.len() <= MOST_IN_FILE);
+        Vec::from_iter(values.into_iter().flatten().map(|value| Credential {
+            file: name.clone(),
+            value: value.to_owned(),
+            spellings: Secrets::default().with_value("", value),
+        }))
+    });
+    found.take(MOST_CREDENTIALS).collect()
 }
 
 fn is_named_like_settings(file: &Path) -> bool {

@@ -1,36 +1,34 @@
-//! Files that a call has made equal to one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
+//! Files that a run has made equal to one of the user's uncommitted or ignored files. Only the user knows whether such a file is private.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use gatefold_core::Baseline;
 
 use super::originals::Originals;
 use super::private_files::name_of;
-use super::saved_versions::SavedVersion;
-use super::{Repository, Snapshots};
+use super::{Snapshots, UsersFiles};
 use crate::error::Result;
+use crate::folder_cache::FolderCache;
+use crate::layout::is_runs_worktree;
 use crate::writes::{Authors, Move};
 
 pub(super) const COPIES: &str = "copied-files";
+/// The latest tree whose copies are noted, and what it would be without the run.
+const SEARCHED: &str = "searched-tree";
+const WITHOUT_RUN: &str = "searched-without-run";
 /// Files with fewer, such as `{}`, hide nothing.
 const FEWEST_LETTERS: usize = 4;
 
 impl Snapshots {
-    /// The user's file, by its copy.
+    /// The user's file, by its copy. A part's copies count for the whole run, into which they are merged.
     pub(super) fn copies(&self) -> BTreeMap<String, String> {
-        self.note(COPIES)
-            .and_then(|note| serde_json::from_str(&note).ok())
-            .unwrap_or_default()
+        self.of_run().json_note(COPIES).unwrap_or_default()
     }
 
     fn add_copies(&self, more: Vec<(String, String)>) -> Result<()> {
-        if more.is_empty() {
-            return Ok(());
-        }
-        let mut copies = self.copies();
-        copies.extend(more);
-        self.set_note(COPIES, &serde_json::json!(copies).to_string())
+        self.of_run()
+            .update_note(COPIES, |copies: &mut BTreeMap<_, _>| copies.extend(more))
     }
 
     pub(super) fn follow_copies(&self, moves: &[Move]) -> Result<()> {
@@ -41,105 +39,98 @@ impl Snapshots {
         self.add_copies(moved.collect())
     }
 
-    /// Looks among the files that a call has added or changed since the tree `before`. `ignored` gives each version of the user's ignored files,
-    /// with the file's name.
-    pub(crate) fn note_copies(
+    /// Call at each look. What a worktree begins with, such as an earlier run's change, is no new copy.
+    pub(crate) fn note_first_tree(&self, tree: &str) -> Result<()> {
+        self.remember(SEARCHED, || Ok(tree.to_owned())).map(drop)
+    }
+
+    /// Call before `tree` is recorded. In the checkout, copies are noted after each call instead, when its writes are known.
+    pub(crate) fn note_copies_in_tree(
         &self,
         baseline: &Baseline,
-        [before, after]: [&str; 2],
-        (authors, saved): (&Authors, &[SavedVersion]),
-        ignored: &dyn Fn() -> Result<Vec<(PathBuf, PathBuf)>>,
+        tree: &str,
+        cache: &FolderCache,
+    ) -> Result<()> {
+        let before = self.note(SEARCHED).unwrap_or_else(|| baseline.tree.clone());
+        let without_run = self.without_run(baseline)?.tree;
+        if is_runs_worktree(&self.root) {
+            let users = || self.users_files_in_checkout(cache);
+            self.note_copies([&without_run, &before, tree], &Authors::default(), users)?;
+        }
+        self.set_note(WITHOUT_RUN, &without_run)?;
+        self.set_note(SEARCHED, tree)
+    }
+
+    /// Searches the files that have been added or changed since the tree `before`.
+    pub(crate) fn note_copies(
+        &self,
+        [without_run, before, after]: [&str; 3],
+        authors: &Authors,
+        users: impl FnOnce() -> Result<UsersFiles>,
     ) -> Result<()> {
         let changes = self.changes(before, after, &[])?;
         if changes.values().all(|change| change.new.is_none()) || self.repository.is_none() {
             return Ok(());
         }
-        let uncommitted = self.changes(&self.start()?.tree, &self.without_run(baseline)?.tree, &[])?;
-        let written = Vec::from_iter(changes.iter().filter_map(|(path, change)| {
-            let entry = change
-                .new
-                .as_ref()
-                .filter(|entry| entry.is_file() && !uncommitted.contains_key(path))?;
-            Some((path, entry, change.old.is_none()))
+        let users = users()?;
+        let written = BTreeMap::from_iter(changes.iter().filter_map(|(path, change)| {
+            let entry = change.new.as_ref().filter(|entry| entry.is_file())?;
+            (!users.uncommitted.contains_key(path)).then_some((path, entry))
         }));
-        let (private, mut ignored) = (self.private_files(), ignored()?);
-        self.add_copies(self.files_with_credentials(
-            written.iter().map(|(path, ..)| *path),
-            &ignored,
-            before,
-        ))?;
+        let public = || self.public_trees([without_run, before], &users);
+        self.add_copies(self.files_with_credentials(&written, &changes, &users, public)?)?;
 
-        // Each blob has its file's name, and whether it was there before the call.
-        let (mut by_blob, copies) = (HashMap::<_, Vec<_>>::new(), self.copies());
-        for (path, change) in &uncommitted {
-            let during = changes.get(path);
-            let earlier = during
-                .and_then(|change| change.old.as_ref())
-                .map(|entry| (entry, true));
-            for (entry, is_old) in change
-                .new
-                .iter()
-                .map(|entry| (entry, during.is_none()))
-                .chain(earlier)
-            {
-                by_blob
-                    .entry(&entry.id)
-                    .or_default()
-                    .push((name_of(path), is_old));
-            }
-        }
-        // An earlier copy may have outlasted its original.
-        for (copy, original) in &copies {
-            match changes.get(Path::new(copy)).map(|change| &change.old) {
-                Some(Some(entry)) => by_blob
-                    .entry(&entry.id)
-                    .or_default()
-                    .push((original.clone(), true)),
-                Some(None) => {}
-                None => ignored.push((original.into(), self.root.join(copy))),
-            }
-        }
-        let originals = Originals::new(
-            &self.root,
-            written.iter().map(|(path, ..)| *path),
-            &ignored,
-            (authors, saved),
+        let originals = Originals::new(&self.root, &changes, &users, &self.copies(), authors);
+        let mut twins = Vec::from_iter(
+            written
+                .into_iter()
+                .filter_map(|(path, entry)| Some((path, entry, originals.of(path, &changes[path])?))),
         );
-        let twins = Vec::from_iter(written.iter().filter_map(|(path, entry, is_new)| {
-            let mut equal = by_blob.get(&entry.id).into_iter().flatten();
-            let uncommitted =
-                equal.find(|(name, is_old)| *is_old || !originals.is_later(Path::new(name), path));
-            let twin = uncommitted
-                .map(|(name, _)| name.clone())
-                .or_else(|| originals.of(path, *is_new))?;
-            Some((*path, *entry, twin))
-        }));
         if twins.is_empty() {
             return Ok(());
         }
-        // What is committed, or what the run has written before, is no secret of the user's.
-        let head = self.committed_tree(self.repository.as_ref().and_then(Repository::head).as_deref())?;
-        let mut known = self.changes(&self.empty_tree()?, before, &[])?;
-        known.retain(|path, _| {
-            !uncommitted.contains_key(path)
-                && !private.contains(&name_of(path))
-                && !copies.contains_key(&name_of(path))
-        });
-        let public = known
-            .into_values()
-            .chain(self.changes(&self.empty_tree()?, &head, &[])?.into_values());
-        let public = BTreeSet::from_iter(public.filter_map(|file| Some(file.new?.id)));
-        let mut found = Vec::new();
-        for (path, entry, twin) in twins
-            .into_iter()
-            .filter(|(_, entry, _)| !public.contains(&entry.id))
-        {
-            let content = self.content(Some(entry))?;
-            let letters = content
-                .iter()
-                .filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
-            found.extend((letters.count() >= FEWEST_LETTERS).then(|| (name_of(path), twin)));
+        let mut blobs = BTreeSet::new();
+        for tree in public()? {
+            let files = self.changes(&self.empty_tree()?, &tree, &[])?.into_values();
+            blobs.extend(files.filter_map(|file| Some(file.new?.id)));
         }
+        twins.retain(|(_, entry, _)| !blobs.contains(&entry.id));
+        let mut found = Vec::new();
+        self.for_each_content(
+            &twins,
+            |(_, entry, _)| Some(entry),
+            |(path, _, twin), content| {
+                let letters = content
+                    .iter()
+                    .filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+                found.extend((letters.count() >= FEWEST_LETTERS).then(|| (name_of(path), twin.clone())));
+                Ok(())
+            },
+        )?;
         self.add_copies(found)
+    }
+
+    /// What is committed, or what the run has written before, is no secret of the user's.
+    fn public_trees(&self, [without_run, before]: [&str; 2], users: &UsersFiles) -> Result<Vec<String>> {
+        let mut trees = vec![
+            users.committed.clone(),
+            self.without_users_files(without_run, before)?,
+        ];
+        let run = self.of_run();
+        if let (Some(_), Some(without_run), Some(tree)) =
+            (&self.part, run.note(WITHOUT_RUN), run.note(SEARCHED))
+        {
+            trees.push(run.without_users_files(&without_run, &tree)?);
+        }
+        Ok(trees)
+    }
+
+    fn without_users_files(&self, without_run: &str, tree: &str) -> Result<String> {
+        let named = self.private_files().into_iter().chain(self.copies().into_keys());
+        let mut users = self.uncommitted_in(without_run)?;
+        users.extend(named.map(Into::into));
+        let paths = self.paths_of(tree)?;
+        let removals = users.into_iter().filter(|path| paths.has_file(Path::new(path)));
+        self.edit(tree, &Vec::from_iter(removals.map(|path| (path, None))))
     }
 }

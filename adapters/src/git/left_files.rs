@@ -12,10 +12,12 @@ use crate::writes::{History, Stamp, Version, Writes, hash_of};
 
 const LEFT: &str = "left-files";
 
+/// None for a file that has an edit of the user's already.
+type LeftFiles = BTreeMap<String, Option<(Hash, Stamp)>>;
+
 impl Snapshots {
-    /// None for a file that has an edit of the user's already.
-    pub(super) fn left_files(&self) -> BTreeMap<String, Option<(Hash, Stamp)>> {
-        serde_json::from_str(&self.note(LEFT).unwrap_or_default()).unwrap_or_default()
+    pub(super) fn left_files(&self) -> LeftFiles {
+        self.json_note(LEFT).unwrap_or_default()
     }
 
     pub(super) fn edited_since_left<'p>(&self, files: impl Iterator<Item = &'p PathBuf>) -> Vec<String> {
@@ -30,29 +32,32 @@ impl Snapshots {
 
     /// Call after a call that ended on `tree`.
     pub(crate) fn note_left_files(&self, writes: &Writes, tree: &TreePaths) -> Result<()> {
-        let earlier = self.left_files();
-        let mut left = earlier.clone();
-        for (path, version) in &writes.left {
-            let (name, file) = (name_of(path), self.root.join(path));
-            let before = left.remove(&name).flatten();
-            let Some((hash, stamp)) = version.filter(|_| !tree.has_file(path)) else {
-                continue;
-            };
-            let hash = || hash.or_else(|| hash_of(&file).filter(|_| Stamp::of(&file) == Some(stamp)));
-            let history = writes.histories.get(path);
-            let own = match before {
-                _ if history.is_some_and(|history| has_edit(history, before.map(|(hash, _)| hash))) => None,
-                // A concurrent call has written it since, and has ended first.
-                Some((_, later)) if later.changed > stamp.changed => before,
-                _ => hash().zip(Some(stamp)),
-            };
-            left.insert(name, own);
-        }
-        left.retain(|name, _| !writes.is_unlisted(Path::new(name)));
-        if left == earlier {
-            return Ok(());
-        }
-        self.set_note(LEFT, &serde_json::json!(left).to_string())
+        self.update_note(LEFT, |left: &mut LeftFiles| {
+            for (path, version) in &writes.left {
+                let (name, file) = (name_of(path), self.root.join(path));
+                let before = left.remove(&name);
+                let Some((hash, stamp)) = version.filter(|_| !tree.has_file(path)) else {
+                    continue;
+                };
+                let hash = || hash.or_else(|| hash_of(&file).filter(|_| Stamp::of(&file) == Some(stamp)));
+                let earlier_hash = before.flatten().map(|(hash, _)| hash);
+                let own = match before {
+                    Some(None) => None,
+                    _ if writes
+                        .histories
+                        .get(path)
+                        .is_some_and(|history| has_edit(history, earlier_hash)) =>
+                    {
+                        None
+                    }
+                    // A concurrent call has written it since, and has ended first.
+                    Some(later @ Some((_, at))) if at.changed > stamp.changed => later,
+                    _ => hash().zip(Some(stamp)),
+                };
+                left.insert(name, own);
+            }
+            left.retain(|name, _| !writes.is_unlisted(Path::new(name)));
+        })
     }
 }
 

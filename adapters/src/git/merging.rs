@@ -92,11 +92,11 @@ impl Snapshots {
             before,
             result,
             ignored,
-        } = match self.note(&note).and_then(|plan| serde_json::from_str(&plan).ok()) {
+        } = match self.json_note(&note) {
             Some(plan) => plan,
             None => {
                 let plan = self.plan(merging)?;
-                self.set_note(&note, &serde_json::json!(plan).to_string())?;
+                self.set_json_note(&note, &plan)?;
                 plan
             }
         };

@@ -12,9 +12,11 @@ mod fresh;
 mod hashing;
 mod ignored_work;
 mod inspect;
+mod installed_copies;
 mod left_files;
 pub(crate) mod logins;
 mod merging;
+mod notes;
 mod object_cache;
 mod originals;
 mod outputs;
@@ -32,6 +34,7 @@ mod staging;
 mod trees;
 mod undone;
 mod untracked;
+mod users_files;
 mod weakened_tests;
 mod worktree;
 
@@ -47,6 +50,7 @@ pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
 #[cfg(feature = "testing")]
 pub(crate) use copied_credentials::credentials_in_settings;
+pub(crate) use installed_copies::StaleCopy;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;
 pub use replace::Replacement;
@@ -56,6 +60,7 @@ pub(crate) use undone::is_editors;
 #[cfg(target_os = "linux")]
 pub(crate) use untracked::is_generated;
 pub(crate) use untracked::{TreePaths, committed_text};
+pub(crate) use users_files::UsersFiles;
 #[cfg(feature = "testing")]
 pub(crate) use weakened_tests::runner_settings;
 

@@ -110,21 +110,16 @@ impl Snapshots {
 
     /// The files in build folders that calls have written, each with the change time that its last call left it with.
     pub(crate) fn built_files(&self) -> BTreeMap<String, Time> {
-        let note = self.note(BUILT).unwrap_or_default();
-        serde_json::from_str(&note).unwrap_or_default()
+        self.json_note(BUILT).unwrap_or_default()
     }
 
     pub(crate) fn note_built_files<'p>(
         &self,
         files: impl Iterator<Item = (&'p PathBuf, Time)>,
     ) -> Result<()> {
-        let own = Vec::from_iter(files.map(|(path, time)| (name_of(path), time)));
-        if own.is_empty() {
-            return Ok(());
-        }
-        let mut built = self.built_files();
-        built.extend(own);
-        self.set_note(BUILT, &serde_json::json!(built).to_string())
+        self.update_note(BUILT, |built: &mut BTreeMap<_, _>| {
+            built.extend(files.map(|(path, time)| (name_of(path), time)));
+        })
     }
 
     /// `earlier` is the other run's folder of snapshots.

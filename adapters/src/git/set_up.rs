@@ -93,21 +93,6 @@ impl Snapshots {
     pub(super) fn forget_removed_sources(&self) -> Result<()> {
         self.set_note(REMOVED_SOURCES, "")
     }
-
-    pub(super) fn set_paths(&self, note: &str, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
-        let texts = paths
-            .into_iter()
-            .map(|path| path.as_ref().to_string_lossy().into_owned());
-        self.set_note(note, &Vec::from_iter(texts).join("\0"))
-    }
-
-    pub(super) fn paths_in(&self, note: &str) -> BTreeSet<String> {
-        self.note(note)
-            .unwrap_or_default()
-            .split_terminator('\0')
-            .map(str::to_owned)
-            .collect()
-    }
 }
 
 fn lines_of(text: &[u8]) -> Vec<&[u8]> {

@@ -1,20 +1,19 @@
 //! A run's own git object store, which keeps the user's uncommitted files out of their repository.
 //!
 //! The store reads the start commit's objects through git alternates, and copies every other object of its
-//! trees. It also holds *notes*: files with what a run must remember, unrelated to `git notes`.
+//! trees. It also holds the run's [notes](super::notes).
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
-use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use gatefold_core::Hash;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::entry::{Entry, SUBMODULE};
+use super::notes::write_durably;
 use super::{Git, ObjectCache, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 
@@ -23,7 +22,6 @@ pub(super) const START: &str = "start";
 /// The prefix of the notes that record the first snapshot. A fork inherits these and [`START`].
 pub(super) const FIRST: &str = "first";
 pub(super) const INDEXES: &str = "indexes";
-const PARTS: &str = "parts";
 
 /// The snapshots of one run, and the files that they are taken of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -197,41 +195,6 @@ impl Snapshots {
         tempfile::tempdir_in(&self.folder).at(&self.folder)
     }
 
-    /// The name of a note that is about `subject`.
-    pub(super) fn note_name(kind: &str, subject: impl std::fmt::Debug) -> String {
-        format!("{kind}-{:.24}", Hash::of(format!("{subject:?}").as_bytes()))
-    }
-
-    pub(crate) fn notes(&self) -> PathBuf {
-        self.part
-            .as_ref()
-            .map_or_else(|| self.folder.clone(), |name| self.folder.join(PARTS).join(name))
-    }
-
-    pub(crate) fn note(&self, name: &str) -> Option<String> {
-        fs::read_to_string(self.notes().join(name)).ok()
-    }
-
-    pub(crate) fn set_note(&self, name: &str, value: &str) -> Result<()> {
-        if self.note(name).as_deref() == Some(value) {
-            Ok(())
-        } else {
-            write_durably(&self.notes().join(name), value)
-        }
-    }
-
-    /// Returns the note `name`, computing and saving it first if it is missing.
-    pub(super) fn remember(&self, name: &str, work_out: impl FnOnce() -> Result<String>) -> Result<String> {
-        match self.note(name) {
-            Some(value) => Ok(value),
-            None => {
-                let value = work_out()?;
-                self.set_note(name, &value)?;
-                Ok(value)
-            }
-        }
-    }
-
     pub(super) fn start(&self) -> Result<Start> {
         let note = self.remember(START, || {
             let commit = self.repository.as_ref().and_then(Repository::head);
@@ -399,18 +362,4 @@ fn quoted(path: &Path) -> Vec<u8> {
         .chain(path.as_os_str().as_bytes().iter().flat_map(escaped))
         .chain([b'"'])
         .collect()
-}
-
-/// Writes atomically: after a power cut, the file has either the old content or the new.
-fn write_durably(path: &Path, text: &str) -> Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name("")).at(path)?;
-    draft
-        .write_all(text.as_bytes())
-        .and_then(|()| draft.as_file().sync_data())
-        .at(path)?;
-    draft
-        .persist(path)
-        .map(drop)
-        .map_err(|failed| failed.error)
-        .at(path)
 }

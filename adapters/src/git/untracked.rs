@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    editable_checkouts, entries_below, files_below, has_manifest, has_packages, is_build_output, is_compiled,
-    is_hidden, is_named_like_output, is_only_for_tools,
+    editable_checkouts, entries_below, files_below, has_extension, has_manifest, has_packages,
+    is_build_output, is_compiled, is_hidden, is_named_like_output, is_only_for_tools,
 };
 
 /// Untracked files with these extensions count as code, so saving one during a test invalidates its verdict.
@@ -193,19 +193,6 @@ impl Snapshots {
         cache: &FolderCache,
         most: usize,
     ) -> Vec<(PathBuf, Vec<PathBuf>)> {
-        let mut outermost = Vec::new();
-        for folder in cache.walk(&self.root, |path, _| tree.has_folder(path)) {
-            let files = folder
-                .files
-                .iter()
-                .filter(|file| !tree.files.contains(file.as_os_str()));
-            let folders = folder.folders.iter().filter(|inner| !tree.has(inner));
-            outermost.extend(
-                files
-                    .map(|file| (file.clone(), false))
-                    .chain(folders.map(|inner| (inner.clone(), true))),
-            );
-        }
         let group = |(top, is_folder): (PathBuf, bool)| {
             if !is_folder {
                 return (!is_compiled(&top)).then(|| (top.clone(), vec![top]));
@@ -219,7 +206,10 @@ impl Snapshots {
             let most = if is_build_output(&top) { usize::MAX } else { most };
             Some((top, files.map(|(path, _)| path).take(most).collect()))
         };
-        outermost.into_iter().filter_map(group).collect()
+        outermost_outside(&self.root, tree, cache)
+            .into_iter()
+            .filter_map(group)
+            .collect()
     }
 
     fn is_left_out(&self, folder: &Path) -> bool {
@@ -298,6 +288,18 @@ impl Snapshots {
     }
 }
 
+/// The paths in `root` that `tree` lacks although it has their folder, and whether each is a folder.
+pub(super) fn outermost_outside(root: &Path, tree: &TreePaths, cache: &FolderCache) -> Vec<(PathBuf, bool)> {
+    let mut outermost = Vec::new();
+    for folder in cache.walk(root, |path, _| tree.has_folder(path)) {
+        let files = folder.files.iter().filter(|file| !tree.has_file(file));
+        let folders = folder.folders.iter().filter(|inner| !tree.has(inner));
+        outermost.extend(files.map(|file| (file.clone(), false)));
+        outermost.extend(folders.map(|inner| (inner.clone(), true)));
+    }
+    outermost
+}
+
 /// Whether the folder has installed packages, build output or another repository.
 pub(crate) fn is_generated(folder: &Path) -> bool {
     has_packages(folder)
@@ -307,8 +309,5 @@ pub(crate) fn is_generated(folder: &Path) -> bool {
 }
 
 pub(super) fn is_source(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    SOURCE_EXTENSIONS
-        .split(' ')
-        .any(|source| extension.eq_ignore_ascii_case(source))
+    has_extension(path, SOURCE_EXTENSIONS)
 }

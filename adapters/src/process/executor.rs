@@ -61,8 +61,8 @@ pub struct ProcessExecutor {
     pub(super) sandbox: Option<Sandbox>,
     /// By worktree. Each is locked while that worktree is being prepared.
     pub(super) usages: Mutex<BTreeMap<Option<String>, Arc<tokio::sync::Mutex<Usage>>>>,
-    /// The attempts that ask about unjudged files, each with a hash of its question.
-    pub(super) asking: Mutex<BTreeMap<AttemptId, Hash>>,
+    /// The attempts that put a question to a person. See [`Self::note_question`].
+    pub(super) asking: Mutex<BTreeMap<AttemptId, (&'static str, Hash)>>,
     summariser: Option<Box<dyn Summariser>>,
     commit_checker: Option<Box<dyn CommitChecker>>,
 }
@@ -185,11 +185,9 @@ impl ProcessExecutor {
                 }
             }
         }
-        Ok(confinement::complete(
-            self.with_agent(report, call, spool),
-            call,
-            spool,
-        ))
+        let mut report = confinement::complete(self.with_agent(report, call, spool), call, spool);
+        self.ask_about_stale_copies(call, &mut report)?;
+        Ok(report)
     }
 
     fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {

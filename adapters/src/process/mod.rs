@@ -9,6 +9,7 @@ mod installed;
 mod listener;
 mod order;
 mod running;
+mod stale_copies;
 mod supervisor;
 mod tree;
 mod unjudged_files;

@@ -50,6 +50,9 @@ impl ProcessExecutor {
         if may_write && matches!(call.tree, Tree::Git(_)) {
             snapshots.note_tracked_files()?;
         }
+        if may_write && matches!(call.action, Action::Agent { .. }) {
+            workspace.remember_users_files()?;
+        }
         let uncopied = match &call.tree {
             Tree::Git(tree) if may_write && workspace.is_shared() => {
                 let began = call

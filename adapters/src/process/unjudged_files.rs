@@ -36,8 +36,7 @@ impl ProcessExecutor {
         if has_nothing_to_ask || workspace.snapshots()?.note(ASKED) == Some(question.to_string()) {
             return Ok(None);
         }
-        let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        asking.insert(call.attempt.clone(), question);
+        self.note_question(call, ASKED, question);
         let mut why =
             Vec::from_iter(objecting.map(|objection| {
                 format!("In an earlier run, {objection}. `retry` releases them all the same.")
@@ -52,13 +51,19 @@ impl ProcessExecutor {
         Ok(Some(Report::failed(Failure::Held, why.join("\n"))))
     }
 
+    /// The hash of the `question` goes into that `note` once the call has been recorded.
+    pub(super) fn note_question(&self, call: &Call, note: &'static str, question: Hash) {
+        let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        asking.insert(call.attempt.clone(), (note, question));
+    }
+
     /// Call only once the call's report is durable, so that a crash cannot skip the question.
     pub(super) fn note_asked(&self, call: &Call) -> Result<()> {
         let mut asking = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(question) = asking.remove(&call.attempt) else {
+        let Some((note, question)) = asking.remove(&call.attempt) else {
             return Ok(());
         };
         let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        workspace.snapshots()?.set_note(ASKED, &question.to_string())
+        workspace.snapshots()?.set_note(note, &question.to_string())
     }
 }

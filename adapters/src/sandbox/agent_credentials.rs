@@ -1,13 +1,13 @@
 //! Which of the user's credential variables an agent needs: those of model providers, and those that its own settings
 //! name. The rest are the user's, or their application's.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use gatefold::internal::Secrets;
 
 use super::variables::Variables;
 use crate::layout::AGENT_SETTINGS;
+use crate::walk::read_text;
 use crate::{Preset, scripts_of};
 
 /// How the variables of agent programs and model providers begin.
@@ -63,6 +63,6 @@ pub(super) fn own_texts(
     let texts = files
         .iter()
         .filter(is_small)
-        .filter_map(|file| Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned()));
+        .filter_map(|file| read_text(file, u64::MAX));
     Vec::from_iter(texts.chain(words.iter().cloned())).join("\n")
 }

@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use super::variables::Variables;
 use crate::git::logins::{has_login, own_variable, settings_files};
+use crate::walk::read_text;
 
 /// Relative to the home folder. `.config` and `.cache` follow the XDG variables as well.
 const CREDENTIALS: &[&str] = &[
@@ -235,7 +236,7 @@ fn if_it_has_login((file, words): (PathBuf, &[&str])) -> Option<PathBuf> {
 }
 
 pub(super) fn has_any_of(file: &Path, words: &[&str]) -> bool {
-    let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).to_lowercase();
+    let text = read_text(file, u64::MAX).unwrap_or_default().to_lowercase();
     words.iter().any(|word| text.contains(word))
 }
 

@@ -1,7 +1,6 @@
 //! The HTTP proxy that is a call's only way out if its phase names `hosts`.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::{Mutex, PoisonError};
@@ -13,6 +12,7 @@ use http::Uri;
 use super::known_paths::in_home;
 use super::variables::Variables;
 use super::{Purpose, Request, denials, presets_of};
+use crate::walk::read_text;
 
 const MOST_HEAD_BYTES: u64 = 64 << 10;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -239,9 +239,7 @@ pub(super) fn providers(request: &Request, variables: &Variables) -> (Vec<String
             .into_iter()
             .chain(others)
             .flat_map(|folder| state.settings_files(&folder));
-        texts.extend(
-            files.filter_map(|path| Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())),
-        );
+        texts.extend(files.filter_map(|path| read_text(&path, u64::MAX)));
     }
     let mut ports = BTreeSet::new();
     for url in texts.iter().flat_map(|text| base_urls(text)) {

@@ -1,7 +1,8 @@
 //! Landlock and macOS cannot give a call a copy of a settings file. So a call is stopped if the user adds a login to one that it can read.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use crate::writes::Stamp;
 
 /// Tells whether a file has a login.
 pub(super) type LoginTest = Box<dyn Fn(&Path) -> bool + Send>;
@@ -15,8 +16,7 @@ pub(super) struct ReadableSettings {
 struct Watched {
     file: PathBuf,
     has_login: LoginTest,
-    /// Its size and change time when it was last read.
-    checked: Option<(u64, i64, i64)>,
+    checked: Option<Stamp>,
 }
 
 impl ReadableSettings {
@@ -40,8 +40,7 @@ impl ReadableSettings {
 
 impl Watched {
     fn with_new_login(&mut self) -> Option<PathBuf> {
-        let about = self.file.metadata().ok()?;
-        let version = (about.len(), about.ctime(), about.ctime_nsec());
+        let version = Stamp::from(&self.file.metadata().ok()?);
         (self.checked.replace(version) != Some(version) && (self.has_login)(&self.file))
             .then(|| self.file.clone())
     }

@@ -9,7 +9,7 @@ use gatefold_core::{Baseline, Time};
 use super::{DIFF, RunWorkspace};
 use crate::TrashFolder;
 use crate::error::{AdapterError, Result};
-use crate::git::{Change, Committer, Merge, Replacement};
+use crate::git::{Change, Committer, Merge, Replacement, StaleCopy};
 
 /// The most paths to list for an agent under one heading.
 const MOST_NAMED: usize = 50;
@@ -57,6 +57,16 @@ impl RunWorkspace {
         paths.sort();
         paths.dedup();
         Ok(paths)
+    }
+
+    /// The installed copies of the project's code that lack the run's change.
+    pub(crate) fn stale_copies(&self, baseline: &Baseline, tree: &str) -> Result<Vec<StaleCopy>> {
+        let snapshots = self.snapshots()?;
+        // A run that comes from another machine may lack its first tree.
+        if baseline.tree == tree || snapshots.check_tree(&baseline.tree).is_err() {
+            return Ok(Vec::new());
+        }
+        snapshots.stale_copies(&baseline.tree, &*self.paths_of(tree)?, &self.folders)
     }
 
     /// Writes the run's diff to a file, since an agent without write tools may be unable to run git. Other

@@ -20,7 +20,7 @@ use crate::git::{fields, path_from, path_list};
 use crate::layout::TRASH;
 use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
-use crate::walk::{changed_at, copy_file, is_build_output, is_same_file, is_untouched};
+use crate::walk::{changed_at, copy_file, is_among_packages, is_build_output, is_same_file, is_untouched};
 use crate::writes::Writes;
 
 pub(super) const IGNORED: &str = "ignored";
@@ -198,7 +198,7 @@ impl RunWorkspace {
             if folders.len() == own.len() {
                 folders.push(TrashFolder::new(&self.checkout, &self.run, IGNORED));
             }
-            let is_output = path.ancestors().skip(1).any(is_build_output);
+            let is_output = path.ancestors().skip(1).any(is_build_output) && !is_among_packages(path);
             let to = folders[own.len()]
                 .open()?
                 .join(if is_output { OUTPUT } else { CHANGED })

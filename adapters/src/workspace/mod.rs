@@ -35,7 +35,7 @@ pub(crate) use uncommittable::listed;
 use crate::TrashFolder;
 use crate::checkout::Checkout;
 use crate::env_files::SeenCredentials;
-use crate::error::{At, Result};
+use crate::error::{AdapterError, At, Result};
 use crate::folder_cache::FolderCache;
 use crate::git::logins::{own_variable, settings_files};
 use crate::git::{ObjectCache, Snapshots, TreePaths};
@@ -309,8 +309,10 @@ impl RunWorkspace {
         view.diff = Some(format!("{RUNS}/{}/{DIFF}", self.run));
         let (began, tree) = (SystemClock.now(), self.tree()?);
         *self.looked.lock().unwrap_or_else(PoisonError::into_inner) = Some((tree.clone(), began));
+        let snapshots = self.snapshots()?;
+        snapshots.note_first_tree(&tree)?;
         view.tree = Some(tree);
-        view.has_commit = self.snapshots()?.has_commit()?;
+        view.has_commit = snapshots.has_commit()?;
         Ok(view)
     }
 }
@@ -358,6 +360,14 @@ impl Workspace for RunWorkspace {
         tree: &str,
         earlier: &Inspection,
     ) -> std::result::Result<Inspection, BoxError> {
+        match self
+            .snapshots()?
+            .note_copies_in_tree(&self.baseline(baseline), tree, &self.folders)
+        {
+            // The run began on another machine.
+            Err(AdapterError::UnknownTree(_)) => {}
+            noted => noted?,
+        }
         Ok(self.inspect_change(baseline, tree, earlier)?)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use gatefold::Report;
+use gatefold::{Report, Workspace};
 use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
@@ -96,6 +96,14 @@ impl RunWorkspace {
         Ok(writes)
     }
 
+    /// Call before an agent can write in a worktree. The user may replace a file after the agent has copied it.
+    pub(crate) fn remember_users_files(&self) -> Result<()> {
+        if self.is_shared() || !self.checkout.is_under_git() {
+            return Ok(());
+        }
+        self.snapshots()?.users_files_in_checkout(&self.folders).map(drop)
+    }
+
     /// Call after [`note_outside_edits`](Self::note_outside_edits), with the baseline from before the call.
     pub(crate) fn guard_users_work(
         &self,
@@ -120,7 +128,8 @@ impl RunWorkspace {
         snapshots.write_overwritten_edits([earlier, &baseline], [before, after], &|number| {
             Ok(trash[number].open()?.join(CHANGED))
         })?;
-        snapshots.note_copies(&baseline, [before, after], (&writes.authors, &saved), &|| {
+        let without_run = snapshots.without_run(&baseline)?.tree;
+        snapshots.note_copies([&without_run, before, after], &writes.authors, || {
             let (groups, _) = self.ignored_groups(after)?;
             let ignored = groups.iter().flat_map(|(_, files)| files);
             let mut versions = WriteLog::of(spool).saves();
@@ -134,7 +143,7 @@ impl RunWorkspace {
                     .into_iter()
                     .map(|name| (name.clone(), output.join(name))),
             );
-            Ok(versions)
+            snapshots.users_files_in_place(&without_run, versions, saved)
         })
     }
 }

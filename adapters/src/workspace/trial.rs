@@ -10,15 +10,15 @@ use crate::Candidate;
 use crate::error::{At, Result};
 use crate::git::has_credential_name;
 use crate::layout::{OWN_FOLDER, refuse_links};
-use crate::walk::{copy_file, has_packages, is_build_output, is_cache, is_compiled, is_only_for_tools};
+use crate::walk::{
+    copy_file, has_packages, is_build_output, is_cache, is_compiled, is_only_for_tools, is_package_cache,
+};
 
 /// A larger file gets a link.
 const LARGEST_COPY: u64 = 16 << 20;
 const MOST_COPIED_BYTES: u64 = 1 << 30;
 /// What even an empty file counts as, which limits the number of copies.
 const LEAST_BYTES: u64 = 16 << 10;
-/// Tools write these among the installed packages.
-const PACKAGE_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
 
 impl RunWorkspace {
     /// Copies ignored files and credentials to the worktree `to`, and links to installed packages. It leaves out agents'
@@ -72,7 +72,7 @@ impl RunWorkspace {
                     .flatten()
                     .map(|entry| entry.file_name());
                 if has_packages(&original) || original.join(".git").exists() {
-                    for name in names.filter(|name| !PACKAGE_CACHES.iter().any(|cache| name == cache)) {
+                    for name in names.filter(|name| !is_package_cache(name.as_ref())) {
                         _ = symlink(original.join(&name), copy.join(name));
                     }
                     linked.push(path);

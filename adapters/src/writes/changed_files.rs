@@ -14,9 +14,9 @@ use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use super::fingerprints::{Fingerprint, Stamp};
 use super::log::Record;
 use super::pending_write::SETTLING;
-use super::versions::CLOCK_TICK_MILLIS;
+use super::versions::now_for_files;
 use super::watches::{Watches, new_inotify};
-use crate::walk::{changed_at, entries_below, is_compiled, may_have_users_files, was_moved};
+use crate::walk::{change_time, changed_at, entries_below, is_compiled, may_have_users_files, was_moved};
 
 const WATCHED: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::MODIFY)
@@ -81,14 +81,14 @@ impl ChangedFiles {
         self.read_events();
         if self.must_list && self.listing.is_none() && start >= self.next_listing {
             self.folders.push_back((PathBuf::new(), self.listed_at));
-            self.listed_at = Time(SystemClock.now().0.saturating_sub(CLOCK_TICK_MILLIS));
+            self.listed_at = now_for_files();
             (self.must_list, self.listing) = (false, Some(start));
         }
         while start.elapsed() < LOOKING {
             if let Some((path, since)) = self.files.pop_front() {
                 let file = self.root.join(&path);
-                if changed_at(&file) > Some(since)
-                    && let Some(about) = file.symlink_metadata().ok().filter(Metadata::is_file)
+                if let Some(about) = file.symlink_metadata().ok().filter(Metadata::is_file)
+                    && change_time(&about) > Some(since)
                     && let stamp = Stamp::from(&about)
                     && !is_own(&path, stamp)
                     && let Some(content) = self.fingerprint(&file, stamp.bytes)

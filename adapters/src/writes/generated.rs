@@ -1,6 +1,6 @@
 //! A call's writes in folders of packages and build output. Those are many, so the log has no copy of what the call leaves there.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -11,13 +11,39 @@ use super::log::{Record, WRITING};
 use super::log_writer::LogWriter;
 use super::watches::renamed;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{editable_checkouts, has_packages, is_named_like_output, may_have_users_files};
+use crate::walk::{
+    EDITABLE_CHECKOUTS, has_packages, is_among_packages, is_cache, is_named_like_output, is_only_for_tools,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    /// People also keep files in it, as in `build`.
+    Mixed,
+    Packages,
+    Cache,
+    /// Only a tool writes it, as a framework does `.next`.
+    Output,
+}
+
+impl Content {
+    fn of(folder: &Path) -> Self {
+        if is_cache(folder) {
+            Self::Cache
+        } else if has_packages(folder) {
+            Self::Packages
+        } else if is_only_for_tools(folder) {
+            Self::Output
+        } else {
+            Self::Mixed
+        }
+    }
+}
 
 pub(super) struct Generated {
     root: PathBuf,
     source_folders: Vec<OsString>,
     /// See [`Record::Folder`].
-    folders: HashSet<PathBuf>,
+    folders: HashMap<PathBuf, Content>,
     /// See [`Record::Built`].
     built: BTreeMap<PathBuf, Time>,
 }
@@ -27,7 +53,7 @@ impl Generated {
         Self {
             root,
             source_folders,
-            folders: HashSet::new(),
+            folders: HashMap::new(),
             built: BTreeMap::new(),
         }
     }
@@ -51,20 +77,44 @@ impl Generated {
             .filter(|folder| folder.file_name().is_some());
         Vec::from_iter(around)
             .into_iter()
-            .rfind(|folder| self.folders.contains(*folder) || self.is_folder(folder))
+            .rfind(|folder| self.folders.contains_key(*folder) || self.is_folder(folder))
+    }
+
+    /// A call that removes a folder may begin with the file that marks it, so the mark is remembered.
+    fn content(&self, folder: &Path) -> Content {
+        let known = self.folders.get(folder).filter(|known| **known != Content::Mixed);
+        known
+            .copied()
+            .unwrap_or_else(|| Content::of(&self.root.join(folder)))
     }
 
     /// People also save files in folders such as `build`, and commit in repositories inside the project.
     pub(super) fn may_have_saves(&self, folder: &Path, path: &Path) -> bool {
-        let whole = self.root.join(folder);
+        let is_editable = || {
+            self.content(folder) == Content::Packages
+                && path.starts_with(folder.join(EDITABLE_CHECKOUTS))
+                && !is_among_packages(folder)
+        };
         !folder.starts_with(OWN_FOLDER)
             && folder != Path::new(".git")
-            && (may_have_users_files(&whole)
-                || editable_checkouts(&self.root, folder).is_some_and(|own| path.starts_with(own)))
+            && (self.content(folder) == Content::Mixed || is_editable())
+    }
+
+    /// See [`super::hand_edits`].
+    pub(super) fn may_have_hand_edits(&self, folder: &Path, path: &Path) -> bool {
+        match self.content(folder) {
+            Content::Packages => true,
+            Content::Cache => path.parent() == Some(folder),
+            Content::Mixed | Content::Output => false,
+        }
     }
 
     pub(super) fn add_folder(&mut self, folder: &Path, log: &mut LogWriter) {
-        if self.folders.insert(folder.to_owned()) {
+        if self
+            .folders
+            .insert(folder.to_owned(), self.content(folder))
+            .is_none()
+        {
             log.append(Record::Folder(folder.into()));
         }
     }

@@ -5,10 +5,9 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use gatefold::{Clock, SystemClock};
 use gatefold_core::Time;
 
-use super::versions::CLOCK_TICK_MILLIS;
+use super::versions::now_for_files;
 use crate::walk::{changed_at, linked_files, may_have_users_files};
 
 pub(super) struct Links {
@@ -85,7 +84,7 @@ impl Links {
     }
 
     fn search(&mut self) {
-        self.searched_at = Some(Time(SystemClock.now().0.saturating_sub(CLOCK_TICK_MILLIS)));
+        self.searched_at = Some(now_for_files());
         let mut found = HashMap::<_, (u64, Vec<_>)>::new();
         for (path, about) in linked_files(&self.root, |folder| may_have_users_files(&self.root.join(folder)))
         {

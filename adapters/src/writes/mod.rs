@@ -16,6 +16,8 @@ mod fingerprints;
 #[cfg(target_os = "linux")]
 mod generated;
 #[cfg(target_os = "linux")]
+mod hand_edits;
+#[cfg(target_os = "linux")]
 mod links;
 mod log;
 #[cfg(target_os = "linux")]

@@ -237,22 +237,9 @@ impl Recorder {
     }
 
     fn begin(&mut self, path: &Path, write: Write) -> io::Result<()> {
-        let file = self.root.join(path);
-        if let Some(about) = file
-            .symlink_metadata()
-            .ok()
-            .filter(|about| about.is_file() && about.nlink() > 1)
-        {
-            self.versions.saves.linked.insert(about.ino());
-        }
-        let generated = self.versions.generated.around(path);
-        if let Some(folder) = generated {
-            self.versions
-                .generated
-                .add_folder(folder, &mut self.versions.writer);
-            if !self.versions.generated.may_have_saves(folder, path) {
-                return Ok(());
-            }
+        self.versions.saves.note_links(path);
+        if !self.versions.follows(path)? {
+            return Ok(());
         }
         self.watches.add(&self.root, path.parent().unwrap_or(path));
         let is_old = |open: &Write| open.is_opening() && open.since.elapsed() >= SETTLING;

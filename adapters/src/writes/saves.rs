@@ -22,7 +22,7 @@ pub(super) struct Saves {
     /// Whether each folder, by its inode, had changed before the call first came to write in it.
     is_changed: HashMap<u64, bool>,
     /// The files with several names that the call has changed. Removing one name changes the time of the others.
-    pub(super) linked: HashSet<u64>,
+    linked: HashSet<u64>,
 }
 
 impl Saves {
@@ -37,6 +37,16 @@ impl Saves {
             is_changed: HashMap::new(),
             linked: HashSet::new(),
         }
+    }
+
+    /// Call before each change of the file.
+    pub(super) fn note_links(&mut self, path: &Path) {
+        let about = self.root.join(path).symlink_metadata().ok();
+        self.linked.extend(
+            about
+                .filter(|about| about.is_file() && about.nlink() > 1)
+                .map(|about| about.ino()),
+        );
     }
 
     /// Whether somebody else may have put the file there, or it has no copy. The call last changed it at `written`.

@@ -1,17 +1,19 @@
 //! Copies a file whenever it passes between the call and somebody else: for the trash, and to tell their changes apart.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use gatefold::{Clock, SystemClock};
 use gatefold_core::Time;
 
 use super::WriteLog;
 use super::concurrent::ConcurrentCalls;
 use super::fingerprints::{Stamp, hash_of};
 use super::generated::Generated;
+use super::hand_edits::HandEdits;
 use super::log::{Record, is_modified_after};
 use super::log_writer::LogWriter;
 use super::pending_write::SETTLING;
@@ -22,7 +24,7 @@ use crate::spool::Tracing;
 use crate::walk::{changed_at, is_same_to_git};
 
 /// The kernel's clock for files is behind by up to one of its ticks.
-pub(super) const CLOCK_TICK_MILLIS: u64 = 10;
+const CLOCK_TICK_MILLIS: u64 = 10;
 /// Of a larger file, only what somebody else has saved is copied.
 const MOST_BYTES: u64 = 16 << 20;
 /// A file that passes back and forth more often, and that the call appends to, is a log. Its history would take quadratic space.
@@ -35,17 +37,19 @@ pub(super) struct Versions {
     pub(super) writer: LogWriter,
     pub(super) generated: Generated,
     pub(super) saves: Saves,
+    hand_edits: HandEdits,
     pub(super) concurrent: ConcurrentCalls,
     /// The files that may have a save which is not kept yet, and which no copy of the call's version would show.
     touched: BTreeSet<PathBuf>,
     /// The files that somebody else has had open for writing during a write of the call's.
-    with_other_writer: HashSet<PathBuf>,
+    with_other_writer: BTreeSet<PathBuf>,
     /// How often each file has been copied as somebody else's.
     taken_over: HashMap<PathBuf, usize>,
-    left: HashMap<PathBuf, Left>,
+    left: BTreeMap<PathBuf, Left>,
 }
 
 /// How the call has left a file.
+#[derive(Clone, Copy)]
 struct Left {
     at: Instant,
     stamp: Option<Stamp>,
@@ -57,16 +61,34 @@ impl Versions {
     pub(super) fn new(root: PathBuf, tracing: &Tracing, log: WriteLog) -> io::Result<Self> {
         Ok(Self {
             saves: Saves::new(root.clone(), tracing),
+            hand_edits: HandEdits::new(root.clone()),
             generated: Generated::new(root.clone(), tracing.source_folders.clone()),
             root,
             since: tracing.since,
             concurrent: ConcurrentCalls::new(log.concurrent()),
             writer: LogWriter::new(log)?,
             touched: BTreeSet::new(),
-            with_other_writer: HashSet::new(),
+            with_other_writer: BTreeSet::new(),
             taken_over: HashMap::new(),
-            left: HashMap::new(),
+            left: BTreeMap::new(),
         })
+    }
+
+    /// Call before each change. Among packages and in caches, writes are too many to follow, so a hand edit there is kept at once.
+    pub(super) fn follows(&mut self, path: &Path) -> io::Result<bool> {
+        let Some(folder) = self.generated.around(path) else {
+            return Ok(true);
+        };
+        self.generated.add_folder(folder, &mut self.writer);
+        if self.generated.may_have_saves(folder, path) {
+            return Ok(true);
+        }
+        if self.generated.may_have_hand_edits(folder, path) && self.hand_edits.is_endangered(path) {
+            self.writer
+                .keep_save(path, &self.root.join(path))
+                .inspect_err(|_| self.hand_edits.forget_write(path))?;
+        }
+        Ok(false)
     }
 
     /// Copies the file if somebody else may have changed it. `is_changing` if an earlier write of the call's has not ended.
@@ -258,9 +280,12 @@ impl Versions {
 
     pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) {
         self.generated.rename_folder(from, to, &mut self.writer);
-        let inside = self.touched.range(from.to_owned()..).map(|path| (path, &()));
-        let moved = renamed(inside, from, to);
-        self.touched.extend(moved.into_iter().map(|(path, ())| path));
+        for paths in [&mut self.touched, &mut self.with_other_writer] {
+            let moved = renamed(paths.range(from.to_owned()..).map(|path| (path, &())), from, to);
+            paths.extend(moved.into_iter().map(|(path, ())| path));
+        }
+        self.left
+            .extend(renamed(self.left.range(from.to_owned()..), from, to));
     }
 
     pub(super) fn finish(&mut self) {
@@ -268,6 +293,11 @@ impl Versions {
             self.generated.disown(path, &mut self.writer);
         }
     }
+}
+
+/// Any later change of a file has a later time than this.
+pub(super) fn now_for_files() -> Time {
+    Time(SystemClock.now().0.saturating_sub(CLOCK_TICK_MILLIS))
 }
 
 pub(super) fn is_over(file: &Path, bytes: u64) -> bool {

@@ -287,12 +287,28 @@ fn in_base64(value: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
+/// Each line and where it begins. A line break that is escaped, as in a JSON string, counts too.
+fn lines_with_escapes(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut start = 0;
+    let parts = text
+        .split_inclusive('\n')
+        .flat_map(|line| line.split_inclusive("\\n"));
+    parts.map(move |whole| {
+        start += whole.len();
+        // A string inside a string has more backslashes.
+        let unescaped = ["\\n", "\\r"].iter().fold(whole.trim_end(), |line, escape| {
+            line.strip_suffix(escape)
+                .map_or(line, |rest| rest.trim_end_matches('\\'))
+        });
+        (start - whole.len(), unescaped)
+    })
+}
+
 /// Where `text` has base64 on several lines, and its letters. Each line may have a prefix, as in a diff or a log.
 fn wrapped_base64(text: &str) -> Vec<(Range<usize>, String)> {
     let is_letter = |c: char| c.is_ascii_alphanumeric() || "+/".contains(c);
-    let (mut parts, mut open, mut prefix, mut start) = (Vec::new(), None::<(Range<usize>, String)>, 0, 0);
-    for whole in text.split_inclusive('\n') {
-        let line = whole.trim_end();
+    let (mut parts, mut open, mut prefix) = (Vec::new(), None::<(Range<usize>, String)>, 0);
+    for (start, line) in lines_with_escapes(text) {
         let width = (line.len() - line.trim_end_matches(is_letter).len()) / 4 * 4;
         if width >= NARROWEST_BASE64 {
             prefix = line.len() - width;
@@ -300,22 +316,20 @@ fn wrapped_base64(text: &str) -> Vec<(Range<usize>, String)> {
             range.end = start + line.len();
             letters.push_str(&line[prefix..]);
         } else if let Some((mut range, mut letters)) = open.take() {
-            let is_last = |rest: &&str| {
-                rest.len().is_multiple_of(4)
+            // The string may end with its last letters.
+            let last = [prefix, 0].into_iter().find_map(|from| {
+                let rest = line.get(from..)?.split(['"', '\'', '\\']).next()?;
+                let is_last = rest.len().is_multiple_of(4)
                     && !rest.is_empty()
-                    && rest.trim_end_matches('=').chars().all(is_letter)
-            };
-            if let Some(last) = [line.get(prefix..), Some(line)]
-                .into_iter()
-                .flatten()
-                .find(is_last)
-            {
-                range.end = start + line.len();
+                    && rest.trim_end_matches('=').chars().all(is_letter);
+                is_last.then_some((from, rest))
+            });
+            if let Some((from, last)) = last {
+                range.end = start + from + last.len();
                 letters.push_str(last);
             }
             parts.push((range, letters));
         }
-        start += whole.len();
     }
     parts.extend(open);
     parts

@@ -330,7 +330,7 @@ fn on_branch(
         (Ok(None), _) => None,
         (Err(error), _) => return Err(error),
     };
-    if let Some((from, to)) = rest.as_ref().filter(|_| !old.worktree) {
+    if let Some((from, to)) = &rest {
         let key = QuestionKey::of_command(&format!("continue --branch {}", branch.name), fastrand::u64(..));
         old.checkout_workspace(project, &earlier.id)?
             .ask_about_copies([from, to], key)?;

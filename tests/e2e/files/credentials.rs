@@ -230,9 +230,13 @@ fn a_credential_is_masked_in_base64_wherever_it_begins() {
         .environment
         .insert("API_TOKEN", "madeup-0123456789".into());
     let print = "for before in 1 2 3 50; do (yes | head -c $before; echo $API_TOKEN) | base64; done; printf ${API_TOKEN%9} | base64; for prefix in + \"web | \"; do (yes | head -c 50; echo $API_TOKEN) | base64 | sed \"s/^/$prefix/\"; done";
+    let in_json = r#"for escape in '\n' '\r\n' '\\n'; do printf '{"file": "'; (yes | head -c 50; echo $API_TOKEN) | base64 | while read -r line; do printf %s "$before$line"; before=$escape; done; echo '"}'; done"#;
     project
-        .run_mode(&writing(print, "artifact = 'seen.txt'"))
+        .run_mode(&writing(
+            &format!("{print}; before=; {in_json}"),
+            "artifact = 'seen.txt'",
+        ))
         .exits(0);
     let shown = project.gatefold("show r seen.txt").stdout;
-    assert_eq!(shown.matches("[secret API_TOKEN]").count(), 6, "{shown}");
+    assert_eq!(shown.matches("[secret API_TOKEN]").count(), 9, "{shown}");
 }

@@ -6,10 +6,12 @@ mod commit;
 mod commit_checks;
 mod credentials;
 mod edits;
+mod installed_copies;
 mod model;
 mod repository;
 mod snapshots;
 mod worktree;
+mod worktree_copies;
 
 use crate::test_project::*;
 

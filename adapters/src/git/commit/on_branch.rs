@@ -34,6 +34,7 @@ impl Committer<'_> {
         let Planned {
             parent_tree,
             tree,
+            edits,
             withheld,
             ..
         } = self.plan(baseline, Some(&parent), passed)?;
@@ -53,6 +54,7 @@ impl Committer<'_> {
             None => {
                 self.refuse_rejected(request, baseline, &parent, &tree)?;
                 self.refuse_agents_code(&ignored, request)?;
+                self.ask_about_copies(request.key, &edits)?;
                 self.ask_about_missing_verdicts(request.key, &request.still_objecting)?;
                 self.ask_about_missing_sources(request.key)?;
                 let mut commit = parent;

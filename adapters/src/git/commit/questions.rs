@@ -15,7 +15,7 @@ const LAST_QUESTION: &str = "last-question";
 
 impl Committer<'_> {
     fn last_question(&self) -> Option<(QuestionKey, String)> {
-        serde_json::from_str(&self.snapshots.note(LAST_QUESTION)?).ok()
+        self.snapshots.json_note(LAST_QUESTION)
     }
 
     /// Call at the start of each try. A crash may have kept the last question from the user, and this try may fail for another reason.
@@ -38,7 +38,7 @@ impl Committer<'_> {
         {
             return snapshots.set_note(&answer, "retry");
         }
-        snapshots.set_note(LAST_QUESTION, &serde_json::json!((key, answer)).to_string())?;
+        snapshots.set_json_note(LAST_QUESTION, &(key, answer))?;
         Err(AdapterError::CannotCommit(question))
     }
 

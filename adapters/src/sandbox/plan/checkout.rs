@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde_json::Value;
-
 use super::{Plan, Purpose, Request};
 use crate::git::has_credential_name;
 use crate::layout::{OWN_FOLDER, checkout_of};
 use crate::sandbox::Mechanism;
 use crate::sandbox::policy::Access;
-use crate::walk::{has_packages, read_small};
+use crate::walk::{has_packages, package_manifest};
 
 const SETTINGS_EXTENSIONS: [&str; 8] = ["toml", "json", "yaml", "yml", "ini", "cfg", "lock", "work"];
 const NODE_MODULES: &str = "node_modules";
@@ -102,8 +100,7 @@ fn dropped_packages(worktree: &Path, checkout: &Path, installed: &Path) -> Vec<P
         return Vec::new();
     }
     let [wanted, had] = [worktree, checkout].map(|root| {
-        let text = read_small(&root.join(installed).with_file_name("package.json")).unwrap_or_default();
-        let manifest: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let manifest = package_manifest(&root.join(installed).with_file_name(""));
         let lists = DEPENDENCY_KEYS.iter().filter_map(|key| manifest[key].as_object());
         BTreeSet::from_iter(lists.flat_map(|list| list.keys().cloned()))
     });

@@ -131,7 +131,7 @@ pub enum Failure {
     OverShare,
     /// The agent's provider is down, overloaded or out of reach. Waiting will help.
     Outage,
-    /// The agent cannot work until a person acts, as when its credit is spent or its model is unknown.
+    /// The call cannot work until a person acts, as when an agent's credit is spent or its model is unknown.
     Unusable,
     /// The agent cannot continue its conversation, as when the context is full. A new one will help.
     ConversationLost,

@@ -174,3 +174,31 @@ fn a_slow_write_of_the_calls_own_is_no_save() {
     project.play(BUILD, &[]).exits(0);
     assert_eq!(project.shell("grep -rl made .gatefold/trash; true"), "");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_hand_edit_among_packages_or_in_a_cache_goes_to_the_trash_and_nothing_else_there_does() {
+    let project = project_with(
+        "turn; echo own >node_modules/x/dist/b.js; mv node_modules/y node_modules/.y-old
+        rm target/CACHEDIR.TAG .venv/pyvenv.cfg; rm -r node_modules target .venv",
+    );
+    project.shell(
+        r#"printf 'node_modules\ntarget\n.venv\n' >>.git/info/exclude
+        mkdir -p node_modules/x/dist node_modules/y node_modules/.cache target/debug .venv/lib
+        for f in node_modules/x/dist/a.js node_modules/x/dist/b.js node_modules/x/dist/c.js node_modules/y/alone.js node_modules/.cache/a \
+            target/CACHEDIR.TAG target/debug/a .venv/pyvenv.cfg .venv/lib/a.py .venv/lib/b.py; do echo installed >$f; done
+        sleep 2.1; echo built | tee -a target/debug/a >>node_modules/.cache/a
+        echo mine 1 >node_modules/x/dist/a.js; sed -i 's/.*/mine 2/' node_modules/y/alone.js .venv/lib/a.py; echo mine 3 >target/notes"#,
+    );
+    project
+        .play(
+            &BUILD.replace(", commit = true", ""),
+            &["echo mine 4 >node_modules/x/dist/b.js"],
+        )
+        .exits(0)
+        .says("node_modules/x/dist/a.js");
+    assert_eq!(
+        project.shell("grep -rh . .gatefold/trash/* | sort"),
+        "mine 1\nmine 2\nmine 2\nmine 3\nmine 4\n"
+    );
+}

@@ -169,6 +169,14 @@ fn a_credential_from_an_ignored_settings_file_is_asked_about() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_credential_from_an_untracked_settings_file_is_asked_about() {
+    let project = project_with("cat mine.yml >>a");
+    project.write("mine.yml", "password: madeup0001\n");
+    project.play(BUILD, &[]).exits(3).says("a (like mine.yml)");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn large_files_of_one_size_are_told_apart() {
     for (second, exit) in [("cp data/db new", 3), ("echo own 1<>seed", 0)] {
         let project = project_with(&format!(

@@ -1,0 +1,108 @@
+//! An agent in a worktree copies a private file from the checkout, or only seems to.
+
+use super::*;
+
+const BUILD: &str = "{ name = 'build', agent = 'builder', prompt = 'p' }";
+const FILES: &str = r#"printf 'data/\n*.local.yml\n' >.gitignore; seq 30 >app.py; git add .; git commit -qm files
+    mkdir data; echo customers >data/list; seq 30000 >data/large; echo thoughts >notes
+    echo 'password: madeup0001' >db.local.yml; echo 'password: madeup0002' >untracked.yml
+    echo 'SECRET = "madeup0003"' >>app.py; sleep 0.02"#;
+
+impl TestProject {
+    /// The agent runs `code`, in which `$C` is the checkout.
+    fn run_with_agent(&self, phases: &str, flag: &str, code: &str) -> Finished {
+        let agent = format!("C={}; {code}; echo done", self.root.display());
+        self.run(&[
+            "run",
+            &self.mode(phases),
+            "g",
+            "--id=r",
+            flag,
+            "--agent-cmd",
+            &agent,
+        ])
+    }
+}
+
+#[test]
+fn a_copy_from_the_checkout_holds_the_commit_on_a_branch() {
+    for (code, question) in [
+        ("cp $C/data/list new", "new (like data/list)"),
+        ("cp $C/notes notes", "notes (like notes)"),
+        ("cp $C/app.py app.py", "app.py (like app.py)"),
+        ("cp $C/data/list README", "README (like data/list)"),
+        ("cp $C/notes new; echo more >>$C/notes", "new (like notes)"),
+        ("cp $C/data/large new; rm $C/data/large", "new (like data/large)"),
+        ("cat README $C/db.local.yml >new", "new (like db.local.yml)"),
+        ("cat $C/untracked.yml >>README", "README (like untracked.yml)"),
+        ("(seq 300000; tail -1 $C/app.py) >new", "new (like app.py)"),
+    ] {
+        let project = TestProject::new().after(FILES);
+        let phases = format!("{BUILD}, {{ name = 'test', run = 'true' }}");
+        project
+            .run_with_agent(&phases, "--branch=b", code)
+            .exits(3)
+            .says(question);
+        assert_eq!(project.shell("git branch --list b"), "", "{code}");
+        project.gatefold("retry r").exits(0);
+        project.gatefold("resume r").exits(0);
+        project.gatefold("verify --commit b --base HEAD").exits(0);
+    }
+}
+
+#[test]
+fn a_copy_is_asked_about_whichever_way_leads_to_a_commit() {
+    let (copy, question) = ("cp $C/data/list new", "new (like data/list)");
+    let clean = || TestProject::new().after(FILES).after("git stash -qu");
+    let commit = format!("{BUILD}, {{ name = 'save', run = 'true', commit = true }}");
+    clean()
+        .run_with_agent(&commit, "--worktree", copy)
+        .exits(3)
+        .says(question);
+
+    let part = "{ name = 'try', copies = 1, worktree = true, agent = 'builder', prompt = 'p' }, { name = 'take', take = '1', from = 'try' }";
+    for flag in ["--branch=b", "--sandbox=off"] {
+        let phases = format!("{part}, {{ name = 'save', run = 'true', commit = true }}");
+        clean()
+            .run_with_agent(&phases, flag, copy)
+            .exits(3)
+            .says(question);
+    }
+    for command in ["apply r --branch b", "continue r more --branch b"] {
+        let project = clean();
+        project.run_with_agent(BUILD, "--worktree", copy).exits(0);
+        project.gatefold(command).exits(1).says(question);
+    }
+
+    let project = clean();
+    project.settings(r#"worktree_setup = "echo 'password: madeup0004' >made.local.yml""#);
+    project
+        .run_with_agent(BUILD, "--branch=b", "cat made.local.yml >>README")
+        .exits(3)
+        .says("README (like made.local.yml)");
+}
+
+#[test]
+fn what_is_committed_or_the_runs_own_raises_no_question() {
+    let project = TestProject::new()
+        .after(FILES)
+        .after("git stash -qu; cp README data/old");
+    let code = "if [ -e new ]; then mv new moved; cp own.yml other.yml; \
+        else cp $C/data/old copy; echo fresh >new; echo 'password: madeup0005' >own.yml; fi";
+    project.run_with_agent(BUILD, "--worktree", code).exits(0);
+    project.gatefold("apply r").exits(0);
+    project.gatefold("continue r more --branch b").exits(0);
+    assert_eq!(
+        project.shell("git diff --name-only HEAD b"),
+        "copy\nmoved\nother.yml\nown.yml\n"
+    );
+
+    let project = TestProject::new();
+    let phases = format!(
+        "{BUILD}, {{ name = 'try', copies = 1, worktree = true, agent = 'builder', prompt = 'p' }}, \
+         {{ name = 'take', take = '1', from = 'try', commit = true }}"
+    );
+    project
+        .run_with_agent(&phases, "--sandbox=off", &code.replace("data/old", "README"))
+        .exits(0);
+}
