@@ -7,7 +7,7 @@ use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
-use crate::error::Result;
+use crate::error::{Result, listed_briefly};
 use crate::layout::TRASH;
 use crate::walk::changed_at;
 
@@ -56,6 +56,7 @@ impl Committer<'_> {
                 self.refuse_agents_code(&ignored, request)?;
                 self.ask_about_copies(request.key, &edits)?;
                 self.ask_about_missing_verdicts(request.key, &request.still_objecting)?;
+                self.ask_about_stale_passes(request, baseline, &parent, &tree)?;
                 self.ask_about_missing_sources(request.key)?;
                 let mut commit = parent;
                 if tree != parent_tree {
@@ -134,6 +135,28 @@ impl Committer<'_> {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// A later change of files that stay out of the commit, such as a report, leaves a pass as good as it was.
+    fn ask_about_stale_passes(
+        &self,
+        request: &BranchRequest,
+        baseline: &Baseline,
+        parent: &str,
+        tree: &str,
+    ) -> Result<()> {
+        let stale = request
+            .stale_passes
+            .iter()
+            .filter(|(_, snapshot)| !self.would_commit(baseline, Some(parent), snapshot, tree));
+        let phases = Vec::from_iter(stale.map(|(phase, _)| phase.clone()));
+        if phases.is_empty() {
+            return Ok(());
+        }
+        self.ask(request.key, format!(
+            "the files have changed since {} passed them, and the mode has no rule for `end` that says which passes they need; trying again commits them all the same",
+            listed_briefly(&phases)
+        ))
     }
 
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.

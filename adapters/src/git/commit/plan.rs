@@ -70,13 +70,22 @@ impl Committer<'_> {
         parent: Option<&str>,
         tree: &str,
     ) -> Option<&'r str> {
-        // Files that cannot be committed, as when they have a secret, are other files.
-        let is_same = |snapshot: &str| {
-            self.plan(baseline, parent, snapshot)
-                .is_ok_and(|planned| planned.tree == tree)
-        };
-        let (phase, _) = rejected.iter().find(|(_, snapshot)| is_same(snapshot))?;
+        let (phase, _) = rejected
+            .iter()
+            .find(|(_, snapshot)| self.would_commit(baseline, parent, snapshot, tree))?;
         Some(phase)
+    }
+
+    /// Whether a commit of `snapshot` would have that `tree`. Not if it cannot be committed, as when it has a secret.
+    pub(super) fn would_commit(
+        &self,
+        baseline: &Baseline,
+        parent: Option<&str>,
+        snapshot: &str,
+        tree: &str,
+    ) -> bool {
+        self.plan(baseline, parent, snapshot)
+            .is_ok_and(|planned| planned.tree == tree)
     }
 
     /// The phase that has rejected this snapshot, or one that differs only in files that no commit would have.

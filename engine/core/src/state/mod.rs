@@ -50,7 +50,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 27;
+const SNAPSHOT_LAYOUT: u32 = 28;
 
 /// The state of a run. The default is a run with no events.
 ///

@@ -23,6 +23,8 @@ pub struct BranchRequest {
     pub rejected: Vec<(String, String)>,
     /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
+    /// The phases whose last pass is about another snapshot, each with that. A person decides if its commit would differ.
+    pub stale_passes: Vec<(String, String)>,
     /// The message, without the trailer that names the run.
     pub message: String,
 }
@@ -70,6 +72,7 @@ impl Engine {
                 Vec::new()
             },
             still_objecting: run.state.still_objecting_to_commit(tree),
+            stale_passes: run.state.stale_passes(&self.workflow(run).await?, tree),
             message,
         })
     }
@@ -103,6 +106,7 @@ impl Engine {
             published: None,
             rejected: Vec::new(),
             still_objecting: Vec::new(),
+            stale_passes: Vec::new(),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })
     }
