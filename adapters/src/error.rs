@@ -36,6 +36,9 @@ pub enum AdapterError {
     SavedMeanwhile(PathBuf),
     #[error("{0}")]
     CannotCommit(String),
+    /// What holds a commit, and what a person's answer does.
+    #[error("{0}; `retry` {1}")]
+    Question(String, String),
     #[error("the change was not merged, since it conflicts with other changes in {:.400}", .0.join(", "))]
     Conflicts(Vec<String>),
     #[error(

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use gatefold_core::Baseline;
 
+use super::copied_credentials::CredentialChanges;
 use super::originals::Originals;
 use super::private_files::name_of;
 use super::{Snapshots, UsersFiles};
@@ -78,7 +79,15 @@ impl Snapshots {
             (!users.uncommitted.contains_key(path)).then_some((path, entry))
         }));
         let public = || self.public_trees([without_run, before], &users);
-        self.add_copies(self.files_with_credentials(&written, &changes, &users, public)?)?;
+        let CredentialChanges { gained, cleared } =
+            self.files_with_credentials(&written, &changes, &users, public)?;
+        // Another part may have a copy under the same name.
+        if self.part.is_none() && !cleared.is_empty() {
+            self.update_note(COPIES, |copies: &mut BTreeMap<String, String>| {
+                cleared.iter().for_each(|name| drop(copies.remove(name)))
+            })?;
+        }
+        self.add_copies(gained)?;
 
         let originals = Originals::new(&self.root, &changes, &users, &self.copies(), authors);
         let mut twins = Vec::from_iter(

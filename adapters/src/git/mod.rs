@@ -7,6 +7,7 @@ mod command;
 mod commit;
 mod copied_credentials;
 mod copied_files;
+mod credentials_in_settings;
 mod entry;
 mod fresh;
 mod hashing;
@@ -49,7 +50,7 @@ pub(crate) use command::{REPOSITORY_VARIABLES, program_for};
 pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
 #[cfg(feature = "testing")]
-pub(crate) use copied_credentials::credentials_in_settings;
+pub(crate) use credentials_in_settings::credentials_in_settings;
 pub(crate) use installed_copies::StaleCopy;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;

@@ -29,7 +29,10 @@ impl Snapshots {
         let mut by_call = self.changes(before, after, &[])?;
         for (number, (from, saved)) in (1..).zip(&later.outside_edits[earlier.outside_edits.len()..]) {
             let mut edits = self.changes(from, saved, &[])?;
-            edits.retain(|path, _| mixed.contains_key(&*path.to_string_lossy()));
+            // Among much other uncommitted work in its file, the loss of an edit would pass for a rewrite.
+            let uncommitted = self.uncommitted_in(from)?;
+            edits
+                .retain(|path, _| mixed.contains_key(&*path.to_string_lossy()) || uncommitted.contains(path));
             // There the user has replaced their earlier edit themselves.
             by_call.retain(|path, change| edits.get(path).is_none_or(|edit| edit.old != change.old));
             if !edits.is_empty() {

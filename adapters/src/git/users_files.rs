@@ -44,14 +44,7 @@ impl Snapshots {
 
     /// For a worktree. No supervisor watches the checkout from there, so the run remembers the versions that it finds now.
     pub(crate) fn users_files_in_checkout(&self, cache: &FolderCache) -> Result<UsersFiles> {
-        let root = checkout_of(&self.root).unwrap_or(&self.root);
-        let checkout = self.at(root)?;
-        let committed = checkout.tree_of_head()?;
-        let groups = checkout.groups_outside(&checkout.paths_of(&committed)?, cache, MOST_IN_FOLDER);
-        let mut names = Vec::from_iter(groups.into_iter().flat_map(|(_, files)| files));
-        for repository in checkout.repository.iter() {
-            names.extend(repository.modified_files_with_submodules()?);
-        }
+        let (root, committed, mut names) = self.files_in_no_commit(cache)?;
         names.sort_by_cached_key(|name| (name.ancestors().any(is_build_output), name.iter().count()));
         let saved = self.note_present_versions(root, &names)?;
         let in_folder = |folder: &Path, name: PathBuf| (name.clone(), folder.join(name));
@@ -70,6 +63,19 @@ impl Snapshots {
                 .collect(),
             saved,
         })
+    }
+
+    /// The checkout, the tree of its HEAD, and its files that this lacks or has otherwise.
+    pub(super) fn files_in_no_commit(&self, cache: &FolderCache) -> Result<(&Path, String, Vec<PathBuf>)> {
+        let root = checkout_of(&self.root).unwrap_or(&self.root);
+        let checkout = self.at(root)?;
+        let committed = checkout.tree_of_head()?;
+        let groups = checkout.groups_outside(&checkout.paths_of(&committed)?, cache, MOST_IN_FOLDER);
+        let mut names = Vec::from_iter(groups.into_iter().flat_map(|(_, files)| files));
+        for repository in checkout.repository.iter() {
+            names.extend(repository.modified_files_with_submodules()?);
+        }
+        Ok((root, committed, names))
     }
 
     fn tree_of_head(&self) -> Result<String> {

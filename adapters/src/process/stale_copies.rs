@@ -1,6 +1,6 @@
 //! A check gives no verdict if it may have tested an installed copy of the project, until a person says that it does not use that.
 
-use gatefold::{Call, CallResult, Report};
+use gatefold::{Action, Call, CallResult, Report};
 use gatefold_core::{Failure, Hash, Tools, Tree};
 
 use super::ProcessExecutor;
@@ -26,7 +26,12 @@ impl ProcessExecutor {
             return Ok(());
         }
         let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        let stale = workspace.stale_copies(baseline, tree)?;
+        // A built-in mode takes its check from an input.
+        let mut texts = Vec::from_iter(call.inputs.values().map(String::as_str));
+        if let Action::Command(command) = &call.action {
+            texts.push(command);
+        }
+        let stale = workspace.stale_copies(baseline, tree, &texts.join(" "))?;
         let snapshots = workspace.snapshots()?;
         let accepted = |copy: &StaleCopy| Snapshots::note_name("unused-copy", &copy.package);
         let stale = Vec::from_iter(

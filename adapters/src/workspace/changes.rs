@@ -60,13 +60,18 @@ impl RunWorkspace {
     }
 
     /// The installed copies of the project's code that lack the run's change.
-    pub(crate) fn stale_copies(&self, baseline: &Baseline, tree: &str) -> Result<Vec<StaleCopy>> {
+    pub(crate) fn stale_copies(
+        &self,
+        baseline: &Baseline,
+        tree: &str,
+        command: &str,
+    ) -> Result<Vec<StaleCopy>> {
         let snapshots = self.snapshots()?;
         // A run that comes from another machine may lack its first tree.
         if baseline.tree == tree || snapshots.check_tree(&baseline.tree).is_err() {
             return Ok(Vec::new());
         }
-        snapshots.stale_copies(&baseline.tree, &*self.paths_of(tree)?, &self.folders)
+        snapshots.stale_copies(&baseline.tree, &*self.paths_of(tree)?, command, &self.folders)
     }
 
     /// Writes the run's diff to a file, since an agent without write tools may be unable to run git. Other

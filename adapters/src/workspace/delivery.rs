@@ -55,9 +55,12 @@ impl RunWorkspace {
         })
     }
 
-    /// Refuses once if the change between the trees has exact copies of the user's private files.
-    pub fn ask_about_copies(&self, [from, to]: [&str; 2], key: QuestionKey) -> Result<()> {
-        self.with_committer(|committer| committer.ask_about_copies_between([from, to], key))
+    /// For a text that leaves the machine. An agent may have quoted a password from one of the user's private settings files.
+    pub fn mask_users_credentials(&self, text: &str) -> Result<String> {
+        match self.checkout.repository() {
+            Some(_) => self.snapshots()?.mask_users_credentials(text),
+            None => Ok(text.to_owned()),
+        }
     }
 
     /// The phase that has rejected this snapshot, or one that would give the same commit.

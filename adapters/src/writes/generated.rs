@@ -125,6 +125,10 @@ impl Generated {
         }
         self.add_folder(from, log);
         self.add_folder(to, log);
+        // Its new name may not tell what it is, as after `mv node_modules old`.
+        if self.content(self.around(from).unwrap_or(from)) == Content::Packages {
+            self.folders.insert(to.to_owned(), Content::Packages);
+        }
     }
 
     /// When the call was last seen writing the file.

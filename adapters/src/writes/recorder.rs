@@ -38,6 +38,8 @@ pub(super) struct Recorder {
     changed_files: ChangedFiles,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
+    /// The files in a folder that the call is renaming, by their old names, with their inodes. No watch sees a new file of that name.
+    leaving: HashMap<PathBuf, u64>,
     links: Links,
     locks: FileLocks,
     checked: Instant,
@@ -63,6 +65,7 @@ impl Recorder {
             versions,
             watches,
             changing: HashMap::new(),
+            leaving: HashMap::new(),
             checked: Instant::now(),
         })
     }
@@ -168,7 +171,7 @@ impl Recorder {
                 {
                     self.begin(from, write(ReadFlags::MOVED_FROM))?;
                     self.begin(to, write(ReadFlags::MOVED_TO))?;
-                    self.carry_over(from, to, &write(ReadFlags::empty()))?;
+                    self.carry_over(from, to, *swaps, &write(ReadFlags::empty()))?;
                 }
                 Ok(())
             }
@@ -193,7 +196,7 @@ impl Recorder {
     }
 
     /// Renaming also moves the files in a folder, which makes no event, and a file that is still open.
-    fn carry_over(&mut self, from: &Path, to: &Path, silent: &Write) -> io::Result<()> {
+    fn carry_over(&mut self, from: &Path, to: &Path, swaps: bool, silent: &Write) -> io::Result<()> {
         let folder = self
             .root
             .join(from)
@@ -231,12 +234,23 @@ impl Recorder {
                     },
                 )?;
             }
+            if is_folder
+                && !swaps
+                && self.changing.contains_key(&old)
+                && let Some(stamp) = Stamp::of(&self.root.join(&old))
+            {
+                self.leaving.insert(old, stamp.inode);
+            }
         }
         self.watches.rename(from, to);
         Ok(())
     }
 
     fn begin(&mut self, path: &Path, write: Write) -> io::Result<()> {
+        if self.has_left(path) {
+            self.hand_back(path);
+        }
+        self.leaving.remove(path);
         self.versions.saves.note_links(path);
         if !self.versions.follows(path)? {
             return Ok(());
@@ -271,9 +285,21 @@ impl Recorder {
         }
     }
 
+    /// Whether the file has been renamed with its folder. Whatever has its name now is somebody else's.
+    fn has_left(&self, path: &Path) -> bool {
+        self.leaving
+            .get(path)
+            .is_some_and(|inode| Stamp::of(&self.root.join(path)).is_none_or(|now| now.inode != *inode))
+    }
+
     fn hand_back(&mut self, path: &Path) {
         self.changing.remove(path);
-        self.versions.after_write(path);
+        if self.has_left(path) && self.versions.generated.built_at(path).is_none() {
+            self.versions.after_removal(path);
+        } else {
+            self.versions.after_write(path);
+        }
+        self.leaving.remove(path);
         self.locks.release(path);
     }
 

@@ -59,9 +59,10 @@ struct Left {
 
 impl Versions {
     pub(super) fn new(root: PathBuf, tracing: &Tracing, log: WriteLog) -> io::Result<Self> {
+        let saves = Saves::new(root.clone(), tracing);
         Ok(Self {
-            saves: Saves::new(root.clone(), tracing),
-            hand_edits: HandEdits::new(root.clone()),
+            hand_edits: HandEdits::new(root.clone(), saves.began),
+            saves,
             generated: Generated::new(root.clone(), tracing.source_folders.clone()),
             root,
             since: tracing.since,
@@ -83,7 +84,7 @@ impl Versions {
         if self.generated.may_have_saves(folder, path) {
             return Ok(true);
         }
-        if self.generated.may_have_hand_edits(folder, path) && self.hand_edits.is_endangered(path) {
+        if self.generated.may_have_hand_edits(folder, path) && self.hand_edits.is_endangered(folder, path) {
             self.writer
                 .keep_save(path, &self.root.join(path))
                 .inspect_err(|_| self.hand_edits.forget_write(path))?;
@@ -212,6 +213,17 @@ impl Versions {
         }
     }
 
+    /// As [`Self::after_write`], if the call is known to have left no file there.
+    pub(super) fn after_removal(&mut self, path: &Path) {
+        let left = Left {
+            at: Instant::now(),
+            stamp: None,
+            copy: Some(None),
+        };
+        self.left.insert(path.to_owned(), left);
+        self.writer.append(Record::Left(path.into(), None, None, None));
+    }
+
     fn hand_back(&mut self, path: &Path, file: &Path) -> Option<Stamp> {
         let copy = (!is_over(file, MOST_BYTES))
             .then(|| self.writer.copy(file))
@@ -280,6 +292,10 @@ impl Versions {
 
     pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) {
         self.generated.rename_folder(from, to, &mut self.writer);
+        self.hand_edits.rename_folder(
+            self.generated.around(from).unwrap_or(from),
+            self.generated.around(to).unwrap_or(to),
+        );
         for paths in [&mut self.touched, &mut self.with_other_writer] {
             let moved = renamed(paths.range(from.to_owned()..).map(|path| (path, &())), from, to);
             paths.extend(moved.into_iter().map(|(path, ())| path));

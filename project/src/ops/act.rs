@@ -206,9 +206,16 @@ pub async fn act(project: &Project, person: &Person, id: &RunId, request: &Actio
         Action::Commit => {
             request.shown.check(project, run, None).await?;
             let name = request.required_words()?;
-            put_on_branch(project, person, id, &name, &gatefold::CancellationToken::new())
-                .await?
-                .describe(project, id, &name)
+            put_on_branch(
+                project,
+                person,
+                id,
+                &name,
+                false,
+                &gatefold::CancellationToken::new(),
+            )
+            .await?
+            .describe(project, id, &name)
         }
     };
     if matches!(

@@ -2,8 +2,10 @@
 
 use gatefold::internal::{Run, WaitSelector};
 use gatefold::{CancellationToken, Entry};
+use gatefold_adapters::AdapterError;
 use gatefold_core::{
-    Branch, BranchCommit, Fact, Observation, QuestionKey, Response, RunEnd, RunId, Stage, Texts, WaitKind,
+    Address, Branch, BranchCommit, Fact, Observation, QuestionKey, Response, RunEnd, RunId, Stage, Texts,
+    WaitKind,
 };
 
 use super::recheck::Recheck;
@@ -21,12 +23,13 @@ pub enum OnBranch {
     AfterResume,
 }
 
-/// Safe to repeat, also after a kill.
+/// Safe to repeat, also after a kill. `confirms` answers the question that the last try has asked.
 pub async fn put_on_branch(
     project: &Project,
     person: &Person,
     id: &RunId,
     name: &str,
+    confirms: bool,
     interrupt: &CancellationToken,
 ) -> Result<OnBranch> {
     let _lease = project.engine.store().lease(id).await?;
@@ -100,12 +103,31 @@ pub async fn put_on_branch(
         .unwrap_or(&files.checkout)
         .clone()
         .masking(config.secret_variables(&project.store));
-    let key = QuestionKey::of_command(&format!("apply --branch {name}"), fastrand::u64(..));
+    let key = QuestionKey::of_command(
+        &format!("apply --branch {name}"),
+        confirms.then(|| fastrand::u64(1..)),
+    );
+    let with_way_on = |error| match error {
+        AdapterError::Question(question, _) => {
+            let confirm = project.command(&format!(
+                "apply {id} --branch {} --confirm",
+                shell_word(name.as_ref())
+            ));
+            Error::refused(
+                question,
+                format!(
+                    "`{confirm}` commits the files as they are; to change them, {}",
+                    check_alone(project, id, name)
+                ),
+            )
+        }
+        error => error.into(),
+    };
     let earlier_goals = earlier_goals(project, &run).await?;
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine
-            .branch_request(run, key, branch, passed, run.state.goal)
+            .branch_request(run, &Address::default(), key, branch, passed, run.state.goal)
             .await?;
         Result::<_>::Ok(gatefold::internal::BranchRequest {
             baseline: files.baseline.clone(),
@@ -135,7 +157,9 @@ pub async fn put_on_branch(
             config: &config,
             record: &history,
             own: &own,
-            candidate: &own.candidate(&files.baseline, Some(&branch.commit), passed, key)?,
+            candidate: &own
+                .candidate(&files.baseline, Some(&branch.commit), passed, key)
+                .map_err(with_way_on)?,
             has_ignored_files: false,
             interrupt,
         };
@@ -159,7 +183,9 @@ pub async fn put_on_branch(
             branch: branch.clone(),
         })
         .await?;
-        made = own.put_on_branch(&request(&run, branch).await?, true)?;
+        made = own
+            .put_on_branch(&request(&run, branch).await?, true)
+            .map_err(with_way_on)?;
     }
     let to = made.ok_or_else(|| Error::refused("no commit was made", "try again"))?;
     record(Observation::BranchMoved { to: to.clone() }).await?;

@@ -9,8 +9,8 @@ use gatefold_adapters::sandbox::Sandbox;
 use gatefold_adapters::{Checkout, TrashFolder};
 use gatefold_core::spec::InputType;
 use gatefold_core::{
-    Apply, Branch, EarlierObjection, EarlierRun, Fact, LastVerdict, Observation, QuestionKey, RunId, Stage,
-    State, Text, Texts, Time, Tree,
+    Apply, Branch, EarlierObjection, EarlierRun, Fact, LastVerdict, Observation, RunId, Stage, State, Text,
+    Texts, Time, Tree,
 };
 
 use crate::config::{AgentChoice, Given, RunConfig, SandboxConfig, Switch};
@@ -330,11 +330,6 @@ fn on_branch(
         (Ok(None), _) => None,
         (Err(error), _) => return Err(error),
     };
-    if let Some((from, to)) = &rest {
-        let key = QuestionKey::of_command(&format!("continue --branch {}", branch.name), fastrand::u64(..));
-        old.checkout_workspace(project, &earlier.id)?
-            .ask_about_copies([from, to], key)?;
-    }
     let workdir = worktree::make_at(project, id, &branch.commit, sandbox, |_| Ok(()))?;
     let (Some((from, to)), Some(last_tree)) = (rest.filter(|(from, to)| from != to), last_tree) else {
         return Ok(workdir);

@@ -65,7 +65,16 @@ pub async fn summary(project: &Project, id: &RunId) -> Result<String> {
         let notice = format!("Follow-ups that are left out here, for length: {left_out}.\n");
         parts.splice(1..=left_out, [notice]);
     }
-    Ok(parts.join("\n---\n\n"))
+    let text = parts.join("\n---\n\n");
+    let config = RunConfig::of(project, &records[0].run).await.ok();
+    // A run from elsewhere has no checkout here.
+    match config
+        .and_then(|config| config.checkout_workspace(project, id).ok())
+        .filter(|_| project.file.is_none())
+    {
+        Some(workspace) => Ok(workspace.mask_users_credentials(&text)?),
+        None => Ok(text),
+    }
 }
 
 /// Gives a command the summary of its own run.

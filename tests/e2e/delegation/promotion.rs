@@ -91,7 +91,10 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
     project
         .promote("promotion", "true", "chmod +x dist/app.js")
         .exits(3);
-    let held = project.decide("approve r").exits(3).says("has not begun");
+    let held = project
+        .decide("approve r")
+        .exits(3)
+        .says("cannot go on without you");
     held.says(r#"".env""#).says("dist/app.js").says(".next/page.js");
     project.gatefold("resume r").exits(3);
     assert_eq!(project.note("promoted"), "");
@@ -111,7 +114,10 @@ fn an_agents_ignored_files_are_promoted_only_after_a_person_has_been_asked() {
     project
         .gatefold(&format!("fork r --id f --at {}", smoke.unwrap()["seq"]))
         .exits(0);
-    project.gatefold("resume f").exits(3).says("has not begun");
+    project
+        .gatefold("resume f")
+        .exits(3)
+        .says("cannot go on without you");
     project.gatefold("cancel f").exits(0);
     project.gatefold("continue r more --id next").exits(3);
     project.gatefold("approve next").exits(0);

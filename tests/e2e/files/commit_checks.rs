@@ -247,7 +247,7 @@ fn a_check_from_before_the_last_write_runs_again_on_the_files_of_that_time() {
     for (check, exit) in [("cat helper", 3), ("test ! -e CHANGES", 0)] {
         let phases = format!(
             "{{ name = 'test', run = '{check}' }}, {}",
-            writing("touch CHANGES", "commit = true").replace("build", "log")
+            writing("touch CHANGES", "commit = true, requires = ['test']").replace("build", "log")
         );
         after_work("", "touch helper", "", &phases)
             .1
@@ -325,15 +325,11 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
         "{ name = 'check', run = 'true' }",
     );
     project
-        .gatefold("continue r more --branch=c")
-        .exits(1)
+        .gatefold("continue r more --branch=e")
+        .exits(3)
         .says("copy (like data)");
     // Only the same command is an answer.
-    for command in [
-        "apply r --branch c",
-        "apply r --branch d",
-        "continue r more --branch=d",
-    ] {
+    for command in ["apply r --branch c", "apply r --branch d --confirm"] {
         project.gatefold(command).exits(1).says("copy (like data)");
     }
     project.gatefold("continue r more --id=next").exits(0);
@@ -341,7 +337,7 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
         .gatefold("apply next --branch b")
         .exits(1)
         .says("copy (like data)");
-    project.gatefold("apply next --branch b").exits(0);
+    project.gatefold("apply next --branch b --confirm").exits(0);
 }
 
 #[test]
@@ -396,6 +392,11 @@ fn it_asks_before_it_commits_without_what_the_user_has_stashed() {
         .gatefold("resume r")
         .exits(3)
         .says("stashed the run's change of README");
+    project.gatefold("retry r").exits(0);
+    project
+        .gatefold("resume r")
+        .exits(3)
+        .says("changed since ok passed them");
     project.gatefold("retry r").exits(0);
     project.gatefold("resume r").exits(0);
     assert_eq!(files_committed(&project), "built.txt\n");

@@ -22,6 +22,9 @@ fn phases(file: &str, check: &str) -> String {
 fn a_check_beside_a_stale_copy_gives_no_verdict() {
     let elsewhere = "mkdir -p ~/env/bin; cp -r src/app $P; mv .venv/lib ~/env";
     let older = "cp -r src/app $P; echo later >>src/app/core.py; git commit -qam later";
+    let under_another_key = r#"cp -r libs/ui node_modules/key; echo '{"dependencies": {"key": "file:libs/ui"}}' >package.json; git add .; git commit -qm key"#;
+    let under_another_name = r#"cp -r src/app $P/other; mkdir $P/x-1.dist-info; cd $P/x-1.dist-info; echo other/core.py,, >RECORD
+        echo "{\"url\": \"file://$OLDPWD\", \"dir_info\": {}}" >direct_url.json"#;
     for (install, file) in [
         ("cp -r src/app $P", "src/app/core.py"),
         ("cp -r src/app $P", "src/app/__init__.py"),
@@ -29,6 +32,17 @@ fn a_check_beside_a_stale_copy_gives_no_verdict() {
         ("cp -r libs/ui node_modules/@us", "libs/ui/index.js"),
         (elsewhere, "src/app/core.py"),
         (older, "src/app/core.py"),
+        ("cp -r src/app $P", "src/app/new.py"),
+        (
+            "mkdir node_modules/@us/ui; cp libs/ui/package.json node_modules/@us/ui",
+            "libs/ui/index.js",
+        ),
+        (under_another_key, "libs/ui/index.js"),
+        (under_another_name, "src/app/core.py"),
+        (
+            "cp -r src/app $P; mkdir -p ~/named/bin; mv .venv/lib ~/named",
+            "src/app/core.py",
+        ),
     ] {
         for flag in ["--sandbox=off", "--branch=b"] {
             let mut project = project_with(install);
@@ -38,7 +52,8 @@ fn a_check_beside_a_stale_copy_gives_no_verdict() {
                 project.environment["PATH"]
             );
             project.environment.insert("PATH", path);
-            let mode = project.mode(&phases(file, "true"));
+            let check = format!(": {}/named/bin/python", project.notes.display());
+            let mode = project.mode(&phases(file, &check));
             project
                 .run(&["run", &mode, "g", "--id=r", flag])
                 .exits(3)
@@ -73,6 +88,11 @@ fn a_link_a_fresh_install_or_another_package_of_that_name_raises_no_question() {
         ("ln -s $PWD/src/app $P", "src/app/core.py", "true"),
         ("ln -s ../../libs/ui node_modules/@us", "libs/ui/index.js", "true"),
         ("cp -r src/app $P", "src/app/core.py", &reinstall),
+        (
+            ":",
+            "libs/ui/index.js",
+            "sleep 0.02; mkdir -p node_modules/@us/ui; cp libs/ui/package.json node_modules/@us/ui",
+        ),
         (
             "cp -r src/app $P; echo 'def other(): pass' >$P/app/core.py",
             "src/app/core.py",

@@ -68,11 +68,22 @@ fn a_copy_is_asked_about_whichever_way_leads_to_a_commit() {
             .exits(3)
             .says(question);
     }
-    for command in ["apply r --branch b", "continue r more --branch b"] {
-        let project = clean();
-        project.run_with_agent(BUILD, "--worktree", copy).exits(0);
-        project.gatefold(command).exits(1).says(question);
+    let project = clean();
+    project
+        .run_with_agent(BUILD, "--worktree", &format!("[ -e new ] || {copy}"))
+        .exits(0);
+    project
+        .gatefold("continue r more --branch c")
+        .exits(3)
+        .says(question);
+    for confirm in [" --confirm", "", ""] {
+        project
+            .gatefold(&format!("apply r --branch b{confirm}"))
+            .exits(1)
+            .says(question)
+            .says("--branch b --confirm");
     }
+    project.gatefold("apply r --branch b --confirm").exits(0);
 
     let project = clean();
     project.settings(r#"worktree_setup = "echo 'password: madeup0004' >made.local.yml""#);
@@ -105,4 +116,46 @@ fn what_is_committed_or_the_runs_own_raises_no_question() {
     project
         .run_with_agent(&phases, "--sandbox=off", &code.replace("data/old", "README"))
         .exits(0);
+}
+
+#[test]
+fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
+    let phases = format!(
+        "{BUILD}, {{ name = 'mend', agent = 'builder', prompt = 'p', commit = '{{{{ phases.build.text }}}}' }}"
+    );
+    for (mend, exit) in [
+        ("s/madeup000./CHANGEME/", 0),
+        ("s/madeup0001/CHANGEME/", 3),
+        ("1i more", 3),
+    ] {
+        let project = TestProject::new().after(FILES);
+        let code = format!("if [ -e new ]; then sed -i '{mend}' new; else cat $C/*.yml | tee new; fi");
+        project.run_with_agent(&phases, "--branch=b", &code).exits(exit);
+        if exit == 0 {
+            assert!(
+                project
+                    .shell("git log -1 b")
+                    .contains("password: [secret in db.local.yml]")
+            );
+        }
+    }
+    let project = TestProject::new().after(FILES);
+    let review = "{ name = 'review', agent = 'builder', prompt = 'p', gate = { marker = 'R', pass = 'ok', others = ['bad'] } }";
+    let agent = format!("cat {}/db.local.yml; echo R: ok", project.root.display());
+    project
+        .run(&[
+            "run",
+            &project.mode(review),
+            "use madeup0001",
+            "--id=r",
+            "--branch=b",
+            "--agent-cmd",
+            &agent,
+        ])
+        .exits(0);
+    let summary = project
+        .gatefold("summary r")
+        .exits(0)
+        .says("[secret in db.local.yml]");
+    assert!(!summary.stdout.contains("madeup"));
 }

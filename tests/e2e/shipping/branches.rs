@@ -361,35 +361,3 @@ fn a_file_of_the_set_up_is_not_the_users_uncommitted_work() {
     project.gatefold("apply r --branch b").exits(0);
     assert_eq!(project.files_on("b"), "built.txt\n");
 }
-
-#[test]
-fn a_pass_that_has_gone_stale_holds_the_commit_unless_the_mode_says_which_passes_it_needs() {
-    let build =
-        "{ name = 'build', run = 'echo good >f', tools = 'write' }, { name = 'test', run = 'grep good f' }";
-    let edit = "{ name = 'edit', run = 'echo bad >f', tools = 'write' }, { name = 'lint', run = 'true' }";
-    let start = |phases: String, rule: &str, flag: &str| {
-        let project = TestProject::new();
-        let mode = project.mode(&phases);
-        project.put_note("m.toml", &format!("{}\n{rule}", project.note("m.toml")));
-        (project.run(&["run", &mode, "g", "--id=r", flag]), project)
-    };
-    let question = "the files have changed since test passed them";
-
-    let (ran, project) = start(format!("{build}, {edit}"), "", "--branch=b");
-    ran.exits(3).says(question);
-    project.gatefold("retry r").exits(0);
-    project.gatefold("resume r").exits(0);
-    assert_eq!(project.shell("git show b:f"), "bad\n");
-
-    let (ran, project) = start(format!("{build}, {edit}"), "", "--worktree");
-    ran.exits(0);
-    project.gatefold("apply r --branch b").exits(1).says(question);
-
-    let rule = "rule = [{ name = 'linted', reach = 'end', only_after = ['lint'] }]";
-    let report = "{ name = 'lint', run = 'echo fine >report.txt' }";
-    for (rest, rule) in [(edit, rule), (report, "")] {
-        let (ran, project) = start(format!("{build}, {rest}"), rule, "--branch=b");
-        ran.exits(0);
-        assert_eq!(project.files_on("b"), "f\n");
-    }
-}

@@ -10,6 +10,7 @@ mod objections;
 mod proofs;
 mod pull_requests;
 mod signatures;
+mod stale_passes;
 mod summaries;
 
 use crate::test_project::{AGENT, Finished, TestProject};

@@ -248,7 +248,9 @@ fn the_proof_and_the_summary_name_a_review_that_saw_only_earlier_files() {
     );
     project
         .run(&["run", &mode, "g", "--branch=b", "--id=r", AGENT])
-        .exits(0);
+        .exits(3);
+    project.gatefold("retry r").exits(0);
+    project.gatefold("resume r").exits(0);
     let proof = project.gatefold("verify --commit b").exits(0);
     proof.says("earlier    loop/review gave `clean` on other files");
     project

@@ -117,9 +117,17 @@ impl Committer<'_> {
             return Ok(Commit { id, left_out });
         }
         self.ask_about_earlier_objection(request, baseline, head.as_deref(), &new_tree)?;
+        self.ask_about_stale_passes(
+            request.key,
+            &request.stale_passes,
+            baseline,
+            head.as_deref(),
+            [&head_tree, &new_tree],
+        )?;
         self.ask_about_branch(request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
+        let message = snapshots.mask_users_credentials(message)?;
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
         let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
         let id = commit_tree.input(message.as_bytes())?.text()?;

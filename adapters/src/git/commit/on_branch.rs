@@ -7,7 +7,7 @@ use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
-use crate::error::{Result, listed_briefly};
+use crate::error::Result;
 use crate::layout::TRASH;
 use crate::walk::changed_at;
 
@@ -56,7 +56,13 @@ impl Committer<'_> {
                 self.refuse_agents_code(&ignored, request)?;
                 self.ask_about_copies(request.key, &edits)?;
                 self.ask_about_missing_verdicts(request.key, &request.still_objecting)?;
-                self.ask_about_stale_passes(request, baseline, &parent, &tree)?;
+                self.ask_about_stale_passes(
+                    request.key,
+                    &request.stale_passes,
+                    baseline,
+                    Some(&parent),
+                    [&parent_tree, &tree],
+                )?;
                 self.ask_about_missing_sources(request.key)?;
                 let mut commit = parent;
                 if tree != parent_tree {
@@ -64,7 +70,10 @@ impl Committer<'_> {
                     commit = repository.write_commit(
                         branch,
                         &tree,
-                        &format!("{}\n\n{trailer}\n", request.message),
+                        &format!(
+                            "{}\n\n{trailer}\n",
+                            snapshots.mask_users_credentials(&request.message)?
+                        ),
                     )?;
                 }
                 repository.move_branch(branch, &commit)?;
@@ -137,28 +146,6 @@ impl Committer<'_> {
         }
     }
 
-    /// A later change of files that stay out of the commit, such as a report, leaves a pass as good as it was.
-    fn ask_about_stale_passes(
-        &self,
-        request: &BranchRequest,
-        baseline: &Baseline,
-        parent: &str,
-        tree: &str,
-    ) -> Result<()> {
-        let stale = request
-            .stale_passes
-            .iter()
-            .filter(|(_, snapshot)| !self.would_commit(baseline, Some(parent), snapshot, tree));
-        let phases = Vec::from_iter(stale.map(|(phase, _)| phase.clone()));
-        if phases.is_empty() {
-            return Ok(());
-        }
-        self.ask(request.key, format!(
-            "the files have changed since {} passed them, and the mode has no rule for `end` that says which passes they need; trying again commits them all the same",
-            listed_briefly(&phases)
-        ))
-    }
-
     /// What a command generates, a fresh clone can generate again. What an agent wrote would be missing there.
     fn refuse_agents_code(&self, ignored: &[PathBuf], request: &BranchRequest) -> Result<()> {
         let set_up = self.snapshots.made_by_set_up();
@@ -192,12 +179,18 @@ impl Committer<'_> {
         } else {
             ""
         };
-        self.ask(key, format!(
-            "an agent wrote {}{more}, which git ignores, and the work has passed without that; `retry` commits it so, \
-             unless you first copy it from {TRASH} to {} and stop ignoring it there",
-            path.display(),
-            self.snapshots.root.display()
-        ))?;
+        let question = format!(
+            "an agent wrote {}{more}, which git ignores, and the work has passed without that",
+            path.display()
+        );
+        let root = self.snapshots.root.display();
+        self.ask(
+            key,
+            question,
+            &format!(
+                "commits it so, unless you first copy it from {TRASH} to {root} and stop ignoring it there"
+            ),
+        )?;
         self.snapshots.forget_removed_sources()
     }
 

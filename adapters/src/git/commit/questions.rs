@@ -27,7 +27,7 @@ impl Committer<'_> {
     }
 
     /// Refuses, unless the user has answered with `retry` and left the cause as it was. That answer holds for the rest of the run.
-    pub(super) fn ask(&self, key: QuestionKey, question: String) -> Result<()> {
+    pub(super) fn ask(&self, key: QuestionKey, question: String, answer_does: &str) -> Result<()> {
         let (snapshots, answer) = (self.snapshots, Snapshots::note_name("answered", &question));
         if snapshots.note(&answer).is_some() {
             return Ok(());
@@ -39,7 +39,7 @@ impl Committer<'_> {
             return snapshots.set_note(&answer, "retry");
         }
         snapshots.set_json_note(LAST_QUESTION, &(key, answer))?;
-        Err(AdapterError::CannotCommit(question))
+        Err(AdapterError::Question(question, answer_does.into()))
     }
 
     /// The phase may have passed these files since, beside others that stay out of the commit. So this is no refusal.
@@ -51,7 +51,7 @@ impl Committer<'_> {
         tree: &str,
     ) -> Result<()> {
         match self.objection_to_commit(&request.earlier_objections, baseline, head, tree) {
-            Some(phase) => self.ask(request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it; `retry` commits them all the same")),
+            Some(phase) => self.ask(request.key, format!("the commit would have just the files that {phase} objected to in an earlier run, since all later changes stay out of it"), "commits them all the same"),
             None => self.ask_about_missing_verdicts(request.key, &request.still_objecting),
         }
     }
@@ -66,7 +66,38 @@ impl Committer<'_> {
             return Ok(());
         }
         let phases = listed_briefly(still_objecting);
-        self.ask(key, format!("the commit would have a change that {phases} objected to earlier, and has not judged since; `retry` commits it all the same"))
+        self.ask(
+            key,
+            format!(
+                "the commit would have a change that {phases} objected to earlier, and has not judged since"
+            ),
+            "commits it all the same",
+        )
+    }
+
+    /// A pass still holds if only files that stay out of the commit have changed since. One of the parent's files is not about this change.
+    pub(super) fn ask_about_stale_passes(
+        &self,
+        key: QuestionKey,
+        passes: &[(String, String)],
+        baseline: &Baseline,
+        parent: Option<&str>,
+        trees @ [parent_tree, tree]: [&str; 2],
+    ) -> Result<()> {
+        let is_stale = |snapshot: &str| {
+            !self
+                .plan(baseline, parent, snapshot)
+                .is_ok_and(|planned| trees.contains(&&*planned.tree))
+        };
+        let stale = passes
+            .iter()
+            .filter(|(_, snapshot)| parent_tree != tree && is_stale(snapshot));
+        let phases = Vec::from_iter(stale.map(|(phase, _)| phase.clone()));
+        if phases.is_empty() {
+            return Ok(());
+        }
+        self.ask(key, format!(
+            "the files have changed since {} passed them, and no rule or `requires` says which passes a commit needs", listed_briefly(&phases) ), "commits them all the same")
     }
 
     pub(super) fn ask_about_branch(&self, key: QuestionKey) -> Result<()> {
@@ -90,7 +121,11 @@ impl Committer<'_> {
             .tip_of(&earlier)
             .map(|tip| format!(" at {tip:.12}"))
             .unwrap_or_default();
-        self.ask(key, format!("the run was on {from}{at}, and the checkout is now on {to}; `retry` commits there, unless you switch back first"))?;
+        self.ask(
+            key,
+            format!("the run was on {from}{at}, and the checkout is now on {to}"),
+            "commits there, unless you switch back first",
+        )?;
         snapshots.set_note(BRANCH, &now)
     }
 
@@ -132,17 +167,13 @@ impl Committer<'_> {
                 } else {
                     format!(" and {} more", more.len())
                 };
-                self.ask(key, format!("you have undone or stashed the run's change of {first}{more}; `retry` commits without it, unless you put it back first"))
+                self.ask(
+                    key,
+                    format!("you have undone or stashed the run's change of {first}{more}"),
+                    "commits without it, unless you put it back first",
+                )
             }
         }
-    }
-
-    pub(crate) fn ask_about_copies_between(&self, [from, to]: [&str; 2], key: QuestionKey) -> Result<()> {
-        let changes = self.snapshots.changes(from, to, &[])?.into_iter();
-        self.ask_about_copies(
-            key,
-            &Vec::from_iter(changes.map(|(path, change)| (path, change.new))),
-        )
     }
 
     pub(super) fn ask_about_copies(&self, key: QuestionKey, edits: &[Edit]) -> Result<()> {
@@ -154,6 +185,12 @@ impl Committer<'_> {
             return Ok(());
         }
         let named = listed_briefly(&pairs);
-        self.ask(key, format!("the run has copied files of yours that git does not have, or credentials from them: {named}; trying again commits them, unless you remove them first"))
+        self.ask(
+            key,
+            format!(
+                "the run has copied files of yours that git does not have, or credentials from them: {named}"
+            ),
+            "commits them, unless you remove them first",
+        )
     }
 }

@@ -15,6 +15,9 @@ pub(crate) struct Arguments {
     /// Commit what has passed on this branch, and leave your files alone
     #[arg(long, value_name = "NAME", conflicts_with_all = ["with_conflicts", "force", "again"])]
     branch: Option<String>,
+    /// Commit despite the question that the last `apply --branch` has asked
+    #[arg(long, requires = "branch")]
+    confirm: bool,
     /// Apply despite conflicts, and write conflict markers into the files
     #[arg(long)]
     with_conflicts: bool,
@@ -35,7 +38,7 @@ pub(crate) async fn run(arguments: Arguments, options: &Options) -> CommandResul
     let id = project.find(&arguments.run).await?;
     if let Some(name) = &arguments.branch {
         return until_ctrl_c(async |interrupt| {
-            let put = put_on_branch(&project, &person, &id, name, interrupt).await?;
+            let put = put_on_branch(&project, &person, &id, name, arguments.confirm, interrupt).await?;
             output::result(&put.describe(&project, &id, name))?;
             Ok(Exit::Done)
         })

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mode::Reach;
+use super::stale_passes::Pass;
 use crate::{
     Activity, Address, Branch, BranchCommit, CommitCheck, Committed, Decision, EarlierObjection, EarlierRun,
-    Fact, Kind, LastVerdict, Observation, Progress, QuestionKey, RunId, State, Tree, Workflow, outcome,
+    Fact, LastVerdict, Observation, Progress, QuestionKey, RunId, State, Tree, outcome,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,8 +36,8 @@ pub struct Delivery {
     rejected: Vec<(String, String)>,
     /// The [objections from before the first write](State::rejected_before_work) at that time.
     rejected_before_work: Vec<(String, String)>,
-    /// The [passes since the first write](State::passes_since_work) at that time.
-    passes: Vec<(String, String)>,
+    /// The passes of the run's change at that time.
+    pub(super) passes: Vec<Pass>,
     /// The mode has returned `done` only because a person settled a phase.
     pub is_overridden: bool,
     /// The rule that does not hold for the files that the mode has ended on, or that a phase was to commit.
@@ -51,7 +51,7 @@ pub struct Delivery {
     pub ending: Option<Address>,
     questions: QuestionKey,
     /// The number of the event that started the first call with write tools.
-    first_write: Option<u64>,
+    pub(super) first_write: Option<u64>,
 }
 
 impl Delivery {
@@ -182,40 +182,6 @@ impl State {
         }))
     }
 
-    /// The outermost mode's phases whose last verdict has passed a version of the run's change, each with that snapshot.
-    fn passes_since_work(&self) -> Vec<(String, String)> {
-        if !self.scopes.contains_key(&Address::default()) {
-            return self.delivery.passes.clone();
-        }
-        let passes = self.phases_since_work().filter_map(|(name, phase)| {
-            let pass = phase
-                .outcome
-                .as_ref()
-                .filter(|latest| latest.passed && latest.judges_files())?;
-            let tree = pass
-                .git_tree()
-                .filter(|tree| Some(*tree) != self.base_tree.as_deref())?;
-            Some((name.clone(), tree.to_owned()))
-        });
-        passes.collect()
-    }
-
-    /// Those that are not about `tree`, the last files of a mode that does not say which passes they need. A person decides on their commit.
-    #[doc(hidden)]
-    pub fn stale_passes(&self, workflow: &Workflow, tree: &str) -> Vec<(String, String)> {
-        let mode = workflow.root();
-        if workflow.commits() || mode.rules.iter().any(|rule| rule.reach == Reach::End) {
-            return Vec::new();
-        }
-        let is_writer = |name: &str| {
-            mode.phase(name)
-                .is_some_and(|phase| matches!(phase.kind, Kind::Run { .. }) && phase.writes())
-        };
-        let mut passes = self.passes_since_work();
-        passes.retain(|(name, judged)| judged != tree && !is_writer(name));
-        passes
-    }
-
     /// Why the files that the mode has returned `done` on have not passed. None if they have.
     #[doc(hidden)]
     pub fn why_not_passed(&self) -> Option<String> {
@@ -254,6 +220,13 @@ impl State {
     pub(super) fn evolve_delivery(&mut self, fact: &Fact) {
         if let Some(key) = self.delivery.questions.after(fact, self) {
             Arc::make_mut(&mut self.delivery).questions = key;
+        }
+        if let Fact::Observed(Observation::CommitEnded {
+            attempt,
+            result: Committed::As(_),
+        }) = fact
+        {
+            self.note_commit_in_scopes(&attempt.at);
         }
         match fact {
             Fact::Observed(Observation::BranchChosen { branch }) => {
@@ -339,7 +312,7 @@ impl State {
             Fact::Decided(Decision::ModeEnded { at, outcome }) if at.is_root() => {
                 let (passed, is_overridden) = (self.passing_tree().map(str::to_owned), self.is_overridden());
                 let (rejected, before_work) = (self.rejected_trees(), self.rejected_before_work());
-                let passes = self.passes_since_work();
+                let passes = self.passes_at_end();
                 let delivery = Arc::make_mut(&mut self.delivery);
                 delivery.passes = passes;
                 delivery.rejected = rejected;

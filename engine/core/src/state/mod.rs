@@ -20,6 +20,7 @@ mod questions;
 mod registry;
 mod returns;
 mod sandbox;
+mod stale_passes;
 mod wants;
 mod worktree;
 
@@ -50,7 +51,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 28;
+const SNAPSHOT_LAYOUT: u32 = 29;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -191,6 +192,8 @@ pub struct Scope {
     pub(crate) returns: BTreeMap<String, returns::Return>,
     /// The phase that sent the run back for evidence, while the run proceeds in order towards it.
     pub(crate) catching_up_to: Option<String>,
+    /// The number of the event that ended the last commit of a phase in it, at any depth.
+    pub(crate) committed_seq: Option<u64>,
 }
 
 /// A named conversation, or the whole exchange of a phase.
@@ -221,6 +224,8 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// The files that an objection of this phase, or of a phase or a task inside it, stands against.
     pub(crate) objected_to: BTreeSet<Tree>,
+    /// The passes in its nested mode that were not about the files on which that ended.
+    pub(crate) stale_inside: Vec<stale_passes::Pass>,
     /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
     /// The number of the event that set `outcome`, or that wrote the phase's artifact.

@@ -158,13 +158,16 @@ impl State {
     }
 
     /// The visit `at` enters its mode or fans out, so the phases inside it judge anew.
-    pub(super) fn forget_inner_objection(&mut self, at: &Address) {
+    pub(super) fn forget_inner_verdicts(&mut self, at: &Address) {
         if !at.is_item()
             && self
                 .progress(at)
-                .is_some_and(|phase| !phase.objected_to.is_empty())
+                .is_some_and(|phase| !phase.objected_to.is_empty() || !phase.stale_inside.is_empty())
         {
-            self.phase(at, |phase| phase.objected_to.clear());
+            self.phase(at, |phase| {
+                phase.objected_to.clear();
+                phase.stale_inside.clear();
+            });
         }
     }
 

@@ -14,18 +14,18 @@ pub struct QuestionKey {
 }
 
 impl QuestionKey {
-    /// For a command on a run that has ended. Typing the same command again is the answer.
-    pub fn of_command(command: &str, random: u64) -> Self {
+    /// For a command on a run that has ended. The same command answers if it comes again with a `confirmation`, which is random.
+    pub fn of_command(command: &str, confirmation: Option<u64>) -> Self {
         let Hash([a, b, c, d, e, f, g, h, ..]) = Hash::of(command.as_bytes());
         Self {
             commit: u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-            retry: random,
+            retry: confirmation.unwrap_or_default(),
         }
     }
 
     /// Whether a person has answered the last question that was asked under the key `earlier`.
     pub fn answers(self, earlier: Self) -> bool {
-        self.commit == earlier.commit && self.retry != earlier.retry
+        self.commit == earlier.commit && ![0, earlier.retry].contains(&self.retry)
     }
 
     /// None if the fact leaves it as it is.

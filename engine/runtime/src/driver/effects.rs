@@ -73,7 +73,11 @@ impl Driver {
                             .branch_request_of_part(run, &attempt.at, key, branch, &tree, message)
                             .await?
                     }
-                    None => engine.branch_request(run, key, branch, &tree, message).await?,
+                    None => {
+                        engine
+                            .branch_request(run, &attempt.at, key, branch, &tree, message)
+                            .await?
+                    }
                 };
                 let made = files.commit_on_branch(&request).await;
                 if let Ok(Some(to)) = &made {
@@ -95,6 +99,7 @@ impl Driver {
                     check: run.state.delivery.check_of(&tree).cloned(),
                     earlier_objections: run.state.earlier_rejected_trees(),
                     still_objecting: run.state.still_objecting_to_commit(&tree),
+                    stale_passes: run.state.stale_passes(&self.workflow, &attempt.at, &tree),
                     tree,
                 };
                 files.commit_change(&request).await

@@ -31,10 +31,11 @@ pub struct BranchRequest {
 
 #[doc(hidden)]
 impl Engine {
-    /// `subject` is the text that the message begins with.
+    /// For the visit `at`, or for the root after the run's end. `subject` is the text that the message begins with.
     pub async fn branch_request(
         &self,
         run: &Run,
+        at: &Address,
         key: QuestionKey,
         branch: Branch,
         tree: &str,
@@ -72,12 +73,12 @@ impl Engine {
                 Vec::new()
             },
             still_objecting: run.state.still_objecting_to_commit(tree),
-            stale_passes: run.state.stale_passes(&self.workflow(run).await?, tree),
+            stale_passes: run.state.stale_passes(&self.workflow(run).await?, at, tree),
             message,
         })
     }
 
-    /// The same for the visit `at` in a part's worktree. It reads no history, since a run may land many parts.
+    /// The same for a visit in a part's worktree. It reads no history, since a run may land many parts.
     pub(crate) async fn branch_request_of_part(
         &self,
         run: &Run,
@@ -106,7 +107,7 @@ impl Engine {
             published: None,
             rejected: Vec::new(),
             still_objecting: Vec::new(),
-            stale_passes: Vec::new(),
+            stale_passes: state.stale_passes(&self.workflow(run).await?, at, tree),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })
     }

@@ -136,6 +136,8 @@ pub struct CommitRequest {
     pub earlier_objections: Vec<(String, String)>,
     /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
+    /// The phases whose last pass is about another snapshot, each with that. A person decides if its commit would differ.
+    pub stale_passes: Vec<(String, String)>,
 }
 
 /// The worktree of a part or a task.

@@ -340,7 +340,7 @@ fn explain(run: &Run, wait: &Wait, child: &str) -> (String, Vec<String>) {
                     .into(),
                 &["approve RUN ID", retry],
             ),
-            WaitKind::Error if own.is_none() && !is_agent => ("has not begun".into(), &[retry]),
+            WaitKind::Error if own.is_none() && !is_agent => ("cannot go on without you".into(), &[retry]),
             WaitKind::Error if own.is_none() => (
                 "cannot go on, and waiting would not help; mend the cause, or take another agent with `resume --agent`".into(),
                 &[retry, settle],

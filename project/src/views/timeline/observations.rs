@@ -394,7 +394,7 @@ fn failed(failure: CallFailure) -> &'static str {
         CallFailure::NeverStarted => "never began",
         CallFailure::RateLimited { .. } => "met a rate limit",
         CallFailure::LoggedOut => "could not use the agent",
-        CallFailure::Unusable => "cannot work until you act",
+        CallFailure::Unusable => "met an obstacle that needs you",
         CallFailure::Held => "was held before it began",
         CallFailure::Outage => "met an outage",
         CallFailure::ConversationLost => "could not continue its conversation",

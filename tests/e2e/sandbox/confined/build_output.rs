@@ -202,3 +202,23 @@ fn a_hand_edit_among_packages_or_in_a_cache_goes_to_the_trash_and_nothing_else_t
         "mine 1\nmine 2\nmine 2\nmine 3\nmine 4\n"
     );
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn what_was_put_among_packages_after_the_install_goes_to_the_trash_also_from_a_renamed_folder() {
+    for removal in [
+        "rm -r node_modules",
+        "mv node_modules old; rm -r old",
+        "mkdir out; mv node_modules out; rm -r out",
+    ] {
+        let project = project_with(removal);
+        project.shell(
+            "echo node_modules >>.git/info/exclude; mkdir -p node_modules/x/lib; cd node_modules; echo mine moved >~/old
+            echo installed | tee x/a.js x/b.js x/lib/c.js x/lib/d.js >.package-lock.json; sleep 2.1
+            echo mine edited >x/a.js; mv ~/old x; sed -i 's/.*/mine all/' x/lib/*; mkdir own; echo mine made >own/index.js",
+        );
+        project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
+        let kept = project.shell("grep -rh . .gatefold/trash/* | cut -c6- | sort | xargs");
+        assert_eq!(kept, "all all edited made moved\n", "{removal}");
+    }
+}

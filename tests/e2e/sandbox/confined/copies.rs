@@ -150,11 +150,21 @@ fn a_credential_from_an_ignored_settings_file_is_asked_about() {
         ("d.py", "URL = 'postgres://me:madeup0004@db/app'"),
         ("e.php", "define('SECRET_KEY', 'made(up0005');"),
         ("g.py", "PAGERDUTY_TOKEN: str = 'madeup0008'"),
+        ("i.yml", "secret_key_base: 9f8a7b6c5d4e3f2a1b0c"),
+        ("j.yml", "smtp:\n  pass: madeup0010"),
+        ("k.yml", "api_keys:\n  one: Made11up22Value"),
+        ("l.yaml", "- name: DB_PASSWORD\n  value: madeup0011"),
+        ("m.sh", "mysql --password=madeup0012 db"),
+        ("n.sh", "curl -H 'Authorization: Bearer madeup0013'"),
+        ("o.sh", r#"export DB_PASSWORD="${DB_PASSWORD:-madeup0014}""#),
+        ("p.yml", "password: 'madeup0015 too'"),
+        ("q.h", r#"#define WIFI_PASSWORD "madeup0016""#),
+        ("db_password", "\u{feff}madeup0017\r\n"),
         ("h.ini", "password = ma;deup0009"),
         ("f.xml", "<password>madeupmadeupmadeup</password>"),
     ];
     let harmless = r#"password: 'Committed-0006'; token = base64.b64encode(raw); secret: Uint8Array
-        key: Some.Long.Title.1
+        key: Some.Long.Title.1, new OAuth2PasswordBearer(), commit: "9f8a7b6c5d4e3f2a1b0c"
         token = r.accessToken; secret: process.env.S3_SECRET, api_key: YOUR_KEY_HERE
         {"eos_token": "<|endoftext|>", "forgotPassword": "Forgot your password?", "nextPageToken": "madeup0007"}"#;
     let cases = settings.map(|(name, text)| (name, text, 3));

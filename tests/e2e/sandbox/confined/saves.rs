@@ -406,3 +406,30 @@ fn a_program_that_forbids_core_dumps_is_followed() {
     project.play(BUILD, &[]).exits(0);
     assert_eq!(project.shell("git status --short; git show HEAD:a"), "a ");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_save_at_the_old_place_of_a_renamed_folder_goes_to_the_trash() {
+    for then in ["rm -r dir", "cp moved/* dir"] {
+        let project = project_with(&format!(
+            "turn; mv dir moved; until [ -s dir/c ]; do :; done; {then}"
+        ));
+        let running = project.start_mode(WRITE);
+        project.wait_for_turn();
+        project.shell("rm ~/turns/user; while [ ! -e moved ]; do :; done; mkdir dir; echo mine saved >dir/c");
+        running.finish().exits(0);
+        assert_eq!(project.shell(MINE_IN_TRASH), "saved\n", "{then}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_line_that_is_added_to_an_untracked_file_goes_to_the_trash_when_the_call_restores_that() {
+    let project = project_with("cp notes copy; turn; mv copy notes");
+    project.shell("seq 10 >notes");
+    project
+        .play(WRITE, &["echo mine added >>notes"])
+        .exits(0)
+        .says("notes");
+    assert_eq!(project.shell(MINE_IN_TRASH), "added\n");
+}

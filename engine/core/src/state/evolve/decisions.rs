@@ -18,7 +18,7 @@ impl State {
                 if at.is_root() {
                     self.mode.clone_from(mode);
                 }
-                self.forget_inner_objection(at);
+                self.forget_inner_verdicts(at);
                 self.scopes.insert(
                     at.clone(),
                     Arc::new(Scope {
@@ -33,6 +33,7 @@ impl State {
                         refusals: 0,
                         threads: BTreeMap::new(),
                         returns: BTreeMap::new(),
+                        committed_seq: None,
                         catching_up_to: None,
                     }),
                 );
@@ -53,6 +54,7 @@ impl State {
             Decision::ModeEnded { at, .. } => {
                 if let Some(scope) = self.scopes.remove(at) {
                     self.hand_on_objections(at, &scope);
+                    self.hand_on_stale_passes(at, &scope);
                     self.visit(at, |visit| {
                         visit.is_mode_unjudged = !scope.has_judged;
                         visit.judged_by_mode = scope.tree.clone().filter(|_| scope.has_judged);
@@ -80,7 +82,7 @@ impl State {
                 concurrency,
                 shared_tree,
             } if self.visits.contains_key(at) => {
-                self.forget_inner_objection(at);
+                self.forget_inner_verdicts(at);
                 self.fans
                     .insert(at.clone(), Fan::new(*values, parts, *concurrency, *shared_tree));
                 self.visit(at, |visit| visit.activity = Activity::Nested);

@@ -1,0 +1,136 @@
+//! Finds passwords and tokens in a settings file or a script, whatever its language.
+
+use std::collections::BTreeSet;
+
+use gatefold::internal::{is_certain_name, is_credential_name, is_token, passwords_in};
+
+/// A file with more is data, such as a list of sessions.
+const MOST_IN_FILE: usize = 50;
+const SHORTEST: usize = 8;
+const SHORTEST_UNNAMED: usize = 12;
+const LONG: usize = 16;
+const LONGEST_UNQUOTED: usize = 200;
+const QUOTES: [char; 2] = ['"', '\''];
+
+/// In code, a value without quotes is no credential.
+pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> BTreeSet<&str> {
+    let (mut named, mut last_word) = (BTreeSet::new(), "");
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let words = words_of(line);
+        named.extend(named_values(&words, is_code));
+        // A string may hold a header, a command line or a shell's default.
+        for quoted in words.iter().filter(|word| word.is_quoted) {
+            named.extend(named_values(&words_of(quoted.text), false));
+        }
+        // Kubernetes has a variable's name on the line before its value.
+        if let [Word { text: "value", .. }, value] = &words[..] {
+            named.extend(value_of(last_word, value.as_value));
+        }
+        last_word = words.last().map_or(last_word, |word| word.text);
+        let addresses = line.split(|c| QUOTES.contains(&c) || c == ' ');
+        for address in addresses.filter(|address| !is_code || address.contains("://")) {
+            let passwords = passwords_in(address)
+                .into_iter()
+                .map(|password| &address[password.value]);
+            named.extend(passwords.filter(|value| is_random(value)));
+        }
+    }
+    let generated = BTreeSet::from_iter(
+        text.split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| looks_generated(word)),
+    );
+    [named, generated]
+        .into_iter()
+        .filter(|values| values.len() <= MOST_IN_FILE)
+        .flatten()
+        .collect()
+}
+
+fn named_values<'l>(words: &[Word<'l>], is_code: bool) -> Vec<&'l str> {
+    let mut found = Vec::new();
+    for (number, word) in words.iter().enumerate() {
+        // Code may have a type in between.
+        let mut next = words[number + 1..].iter().take(if is_code { 2 } else { 1 });
+        let value = next.find(|value| value.is_quoted || !is_code);
+        found.extend(value.and_then(|value| value_of(word.text, value.as_value)));
+        found.extend(Some(word.text).filter(|text| is_token(text) && is_random(text)));
+    }
+    found
+}
+
+struct Word<'l> {
+    text: &'l str,
+    /// Without quotes, a value may have punctuation that would end a name.
+    as_value: &'l str,
+    is_quoted: bool,
+}
+
+/// A quoted text is one word.
+fn words_of(mut line: &str) -> Vec<Word<'_>> {
+    let is_separator = |c: char| c.is_whitespace() || "=:,;<>(){}[]".contains(c);
+    let mut words = Vec::new();
+    loop {
+        line = line.trim_start_matches(is_separator);
+        if line.is_empty() {
+            return words;
+        }
+        let quoted = QUOTES
+            .iter()
+            .find_map(|quote| line.strip_prefix(*quote)?.split_once(*quote));
+        let (word, rest) = quoted
+            .or_else(|| line.split_once(is_separator))
+            .unwrap_or((line, ""));
+        let unspaced = line[..line.floor_char_boundary(LONGEST_UNQUOTED)]
+            .split([' ', '\t', '<', ','])
+            .next();
+        words.push(Word {
+            text: word,
+            as_value: unspaced
+                .filter(|_| quoted.is_none())
+                .map_or(word, |value| value.trim_end_matches([';', '}'])),
+            is_quoted: quoted.is_some(),
+        });
+        line = rest;
+    }
+}
+
+/// The part of `value` that gives it away, if it is a credential.
+fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
+    let name = format!("_{}", name.to_ascii_uppercase().replace('-', "_"));
+    let value = value.trim_start_matches('-');
+    let is_likely =
+        is_credential_name(&name) && name != "_KEY" && value.len() >= LONG && !value.contains('/');
+    // A `nextPageToken` only says where a list goes on.
+    if !(is_certain_name(&name) || name == "_BEARER" || is_likely)
+        || name.replace('_', "").ends_with("PAGETOKEN")
+    {
+        return None;
+    }
+    if name.contains("PASS")
+        && is_certain_name(&name)
+        && value.len() >= LONG
+        && value.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+    {
+        return Some(value);
+    }
+    value.split_whitespace().find(|word| is_random(word))
+}
+
+/// A name such as `OAuth2Client` has only one number, and a hash has only one letter case.
+fn looks_generated(word: &str) -> bool {
+    let numbers = word
+        .split(char::is_alphabetic)
+        .filter(|number| !number.is_empty());
+    word.len() >= SHORTEST_UNNAMED
+        && numbers.count() > 1
+        && word.contains(char::is_lowercase)
+        && word.contains(char::is_uppercase)
+}
+
+/// Sentences, variables and placeholders such as `YOUR_KEY_HERE` seldom pass.
+fn is_random(value: &str) -> bool {
+    value.len() >= SHORTEST
+        && value.contains(char::is_numeric)
+        && !value.contains(char::is_whitespace)
+        && !["${", "{{", "%(", "env."].iter().any(|sign| value.contains(sign))
+}
