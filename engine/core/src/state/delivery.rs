@@ -20,7 +20,7 @@ pub struct Delivery {
     /// Set while the run's own files lack what its parts have landed: the branch as those files have it.
     pub behind: Option<Branch>,
     /// The snapshots that a run without a branch has committed.
-    committed: Vec<String>,
+    pub(super) committed: Vec<String>,
     /// For those commits that lack only what no commit has: the snapshot and the files left out, by the commit's tree.
     snapshots_by_commit: BTreeMap<String, (String, Vec<String>)>,
     /// The check of the commit that was last asked for.

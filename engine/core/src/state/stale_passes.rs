@@ -89,7 +89,7 @@ impl State {
             };
             let own = outcome
                 .git_tree()
-                .filter(|tree| outcome.judges_files() && Some(*tree) != self.base_tree.as_deref());
+                .filter(|tree| outcome.judges_files() && !self.is_before_change(tree));
             let own = own.map(|tree| Pass {
                 phases: Vec::new(),
                 tree: tree.to_owned(),
@@ -101,6 +101,12 @@ impl State {
             }
         }
         passes
+    }
+
+    /// Whether the run began on these files, or has last committed them.
+    fn is_before_change(&self, tree: &str) -> bool {
+        let mut earlier = self.base_tree.iter().chain(self.delivery.committed.last());
+        earlier.any(|earlier| earlier == tree) || self.delivery.has_committed(tree)
     }
 
     /// The mode of the visit `at` has ended. Its outcome stands only for the passes on its last files.
