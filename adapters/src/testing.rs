@@ -50,7 +50,7 @@ pub fn files_in_write_log(spool: &Path, more: &[u8]) -> std::io::Result<Option<V
 
 pub fn credentials_in_settings(text: &str) -> Vec<&str> {
     let found = [true, false].map(|is_code| crate::git::credentials_in_settings(text, is_code));
-    found.into_iter().flatten().collect()
+    found.into_iter().flatten().flatten().collect()
 }
 
 pub fn runner_settings(text: &str) -> Vec<String> {

@@ -13,11 +13,11 @@ use super::untracked::is_source;
 use super::{Git, Snapshots, UsersFiles};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
-use crate::walk::{has_extension, is_build_output, read_text};
+use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
 
 const SETTINGS_EXTENSIONS: &str =
     "bash cfg cnf conf config env http ini json local properties sh tfvars toml txt xml yaml yml";
-/// The shallowest are read. An ignored folder may have any number of data files with those extensions.
+/// Settings are read before code, and the shallowest first. An ignored folder may have any number of data files with those extensions.
 const MOST_FILES: usize = 500;
 const MOST_BYTES: u64 = 64 << 10;
 /// GitHub takes no larger file.
@@ -127,29 +127,38 @@ impl Credential {
 /// Each of the `files` is a name, and the place of a version of it.
 fn credentials_of(files: impl Iterator<Item = (PathBuf, PathBuf)>) -> Vec<Credential> {
     let mut files = Vec::from_iter(files.filter(|(name, _)| {
-        (is_settings(name) || is_source(name)) && !name.ancestors().any(is_build_output)
+        (is_named_like_settings(name) || is_source(name) || name.extension().is_none())
+            && !name.ancestors().any(is_build_output)
     }));
-    files.sort_by_cached_key(|(name, _)| (name.iter().count(), name.clone()));
+    files.sort_by_cached_key(|(name, _)| (!is_named_like_settings(name), name.iter().count(), name.clone()));
     let texts = files
         .iter()
         .filter_map(|(name, file)| Some((name, read_text(file, MOST_BYTES)?)));
-    let found = texts.take(MOST_FILES).flat_map(|(name, text)| {
+    let mut by_certainty = [Vec::new(), Vec::new()];
+    for (name, text) in texts.take(MOST_FILES) {
         // A file such as `db_password.txt` has only the value.
         let text = match name.file_stem().and_then(|stem| stem.to_str()) {
             Some(stem) if is_certain_name(stem) => format!("{stem} {}", text.trim_start_matches('\u{feff}')),
             _ => text,
         };
-        let values = credentials_in_settings(&text, !is_settings(name));
-        Vec::from_iter(values.into_iter().map(|value| Credential {
-            file: name.clone(),
-            value: value.to_owned(),
-            spellings: Secrets::default().with_value("", value),
-        }))
-    });
-    found.take(MOST_CREDENTIALS).collect()
+        let is_code = is_source(name) && !is_named_like_settings(name);
+        for (all, values) in by_certainty
+            .iter_mut()
+            .zip(credentials_in_settings(&text, is_code))
+        {
+            all.extend(values.into_iter().map(|value| (name, value.to_owned())));
+        }
+    }
+    let found = by_certainty.into_iter().flatten().take(MOST_CREDENTIALS);
+    Vec::from_iter(found.map(|(name, value)| Credential {
+        file: name.clone(),
+        spellings: Secrets::default().with_value("", &value),
+        value,
+    }))
 }
 
-/// That includes `.npmrc`, `.pgpass` and a Docker secret.
-fn is_settings(file: &Path) -> bool {
-    file.extension().is_none() || has_extension(file, SETTINGS_EXTENSIONS)
+/// That includes `.npmrc` and `.pgpass`.
+fn is_named_like_settings(file: &Path) -> bool {
+    has_extension(file, SETTINGS_EXTENSIONS)
+        || (file.extension().is_none() && file.file_name().is_some_and(|name| is_hidden(name.as_ref())))
 }

@@ -12,8 +12,8 @@ const LONG: usize = 16;
 const LONGEST_UNQUOTED: usize = 200;
 const QUOTES: [char; 2] = ['"', '\''];
 
-/// In code, a value without quotes is no credential.
-pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> BTreeSet<&str> {
+/// First those that are known by a name or a prefix, then the words that only look generated. In code, a named one needs quotes.
+pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> [BTreeSet<&str>; 2] {
     let (mut named, mut last_word) = (BTreeSet::new(), "");
     for line in text.trim_start_matches('\u{feff}').lines() {
         let words = words_of(line);
@@ -39,18 +39,25 @@ pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> BTreeSet<&st
         text.split(|c: char| !c.is_ascii_alphanumeric())
             .filter(|word| looks_generated(word)),
     );
-    [named, generated]
-        .into_iter()
-        .filter(|values| values.len() <= MOST_IN_FILE)
-        .flatten()
-        .collect()
+    let generated = &generated - &named;
+    [named, generated].map(|values| {
+        Some(values)
+            .filter(|values| values.len() <= MOST_IN_FILE)
+            .unwrap_or_default()
+    })
 }
 
 fn named_values<'l>(words: &[Word<'l>], is_code: bool) -> Vec<&'l str> {
     let mut found = Vec::new();
     for (number, word) in words.iter().enumerate() {
         // Code may have a type in between.
-        let mut next = words[number + 1..].iter().take(if is_code { 2 } else { 1 });
+        let mut next = words[number + 1..]
+            .iter()
+            .take(if is_code && is_certain_name(word.text) {
+                2
+            } else {
+                1
+            });
         let value = next.find(|value| value.is_quoted || !is_code);
         found.extend(value.and_then(|value| value_of(word.text, value.as_value)));
         found.extend(Some(word.text).filter(|text| is_token(text) && is_random(text)));
@@ -113,7 +120,9 @@ fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
     {
         return Some(value);
     }
-    value.split_whitespace().find(|word| is_random(word))
+    value
+        .split_whitespace()
+        .find(|word| is_random(word) && !is_variable(value))
 }
 
 /// A name such as `OAuth2Client` has only one number, and a hash has only one letter case.
@@ -132,5 +141,9 @@ fn is_random(value: &str) -> bool {
     value.len() >= SHORTEST
         && value.contains(char::is_numeric)
         && !value.contains(char::is_whitespace)
-        && !["${", "{{", "%(", "env."].iter().any(|sign| value.contains(sign))
+        && !is_variable(value)
+}
+
+fn is_variable(value: &str) -> bool {
+    ["${", "{{", "%(", "env."].iter().any(|sign| value.contains(sign))
 }

@@ -119,6 +119,17 @@ fn what_is_committed_or_the_runs_own_raises_no_question() {
 }
 
 #[test]
+fn many_other_private_files_do_not_hide_a_password() {
+    let data = "for n in $(seq 510); do echo >data/f$n; done; for n in $(seq 11); do seq -f Id${n}x%gValueOfIt 50 >data/$n.json; done
+        mkdir -p data/a/b; echo 'password: madeup0009' >data/a/b/db.yml";
+    let project = TestProject::new().after(FILES).after(data);
+    project
+        .run_with_agent(BUILD, "--branch=b", "cat $C/data/a/b/db.yml >>README")
+        .exits(3)
+        .says("README (like data/a/b/db.yml)");
+}
+
+#[test]
 fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     let phases = format!(
         "{BUILD}, {{ name = 'mend', agent = 'builder', prompt = 'p', commit = '{{{{ phases.build.text }}}}' }}"

@@ -164,7 +164,7 @@ fn a_credential_from_an_ignored_settings_file_is_asked_about() {
         ("f.xml", "<password>madeupmadeupmadeup</password>"),
     ];
     let harmless = r#"password: 'Committed-0006'; token = base64.b64encode(raw); secret: Uint8Array
-        key: Some.Long.Title.1, new OAuth2PasswordBearer(), commit: "9f8a7b6c5d4e3f2a1b0c"
+        key: Some.Long.Title.1, new OAuth2PasswordBearer(), db_password: "{{ vault_db1_password }}", commit: "9f8a7b6c5d4e3f2a1b0c"
         token = r.accessToken; secret: process.env.S3_SECRET, api_key: YOUR_KEY_HERE
         {"eos_token": "<|endoftext|>", "forgotPassword": "Forgot your password?", "nextPageToken": "madeup0007"}"#;
     let cases = settings.map(|(name, text)| (name, text, 3));
