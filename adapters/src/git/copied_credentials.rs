@@ -38,6 +38,8 @@ struct Credential {
     file: PathBuf,
     value: String,
     spellings: Secrets,
+    /// Otherwise it only looks generated, as some names in code do.
+    is_named: bool,
 }
 
 impl Snapshots {
@@ -95,11 +97,27 @@ impl Snapshots {
         Ok(found)
     }
 
-    pub(crate) fn mask_users_credentials(&self, text: &str) -> Result<String> {
-        let (root, committed, names) = self.files_in_no_commit(&FolderCache::default())?;
+    /// The files that have been added between the trees `own` count as the run's.
+    pub(crate) fn mask_users_credentials(
+        &self,
+        text: &str,
+        own: Option<[&str; 2]>,
+        cache: &FolderCache,
+    ) -> Result<String> {
+        let (root, committed, mut names) = self.files_in_no_commit(cache)?;
+        // A run from another machine may lack its first tree.
+        if let Some(Ok(changes)) = own
+            .filter(|_| root == self.root)
+            .map(|[from, to]| self.changes(from, to, &[]))
+        {
+            names.retain(|name| changes.get(name).is_none_or(|change| change.old.is_some()));
+        }
         let credentials = credentials_of(names.into_iter().map(|name| (name.clone(), root.join(name))));
         let (committed, mut secrets) = ([committed], Secrets::default());
-        for Credential { file, value, .. } in credentials.iter().filter(|credential| credential.is_in(text)) {
+        for Credential { file, value, .. } in credentials
+            .iter()
+            .filter(|credential| credential.is_named && credential.is_in(text))
+        {
             if !self.has_text(&committed, value) {
                 // The name may end up in Markdown, or in a command's argument.
                 let name = name_of(file).replace(|c: char| !c.is_alphanumeric() && !"./_-".contains(c), "_");
@@ -149,8 +167,14 @@ fn credentials_of(files: impl Iterator<Item = (PathBuf, PathBuf)>) -> Vec<Creden
             all.extend(values.into_iter().map(|value| (name, value.to_owned())));
         }
     }
-    let found = by_certainty.into_iter().flatten().take(MOST_CREDENTIALS);
-    Vec::from_iter(found.map(|(name, value)| Credential {
+    let named = by_certainty[0].len();
+    let found = by_certainty
+        .into_iter()
+        .flatten()
+        .take(MOST_CREDENTIALS)
+        .enumerate();
+    Vec::from_iter(found.map(|(number, (name, value))| Credential {
+        is_named: number < named,
         file: name.clone(),
         spellings: Secrets::default().with_value("", &value),
         value,

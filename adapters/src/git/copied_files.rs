@@ -15,6 +15,8 @@ use crate::layout::is_runs_worktree;
 use crate::writes::{Authors, Move};
 
 pub(super) const COPIES: &str = "copied-files";
+/// Those among them that have only a credential of the user's. They are no copies once that is gone.
+pub(super) const WITH_CREDENTIALS: &str = "files-with-credentials";
 /// The latest tree whose copies are noted, and what it would be without the run.
 const SEARCHED: &str = "searched-tree";
 const WITHOUT_RUN: &str = "searched-without-run";
@@ -79,15 +81,7 @@ impl Snapshots {
             (!users.uncommitted.contains_key(path)).then_some((path, entry))
         }));
         let public = || self.public_trees([without_run, before], &users);
-        let CredentialChanges { gained, cleared } =
-            self.files_with_credentials(&written, &changes, &users, public)?;
-        // Another part may have a copy under the same name.
-        if self.part.is_none() && !cleared.is_empty() {
-            self.update_note(COPIES, |copies: &mut BTreeMap<String, String>| {
-                cleared.iter().for_each(|name| drop(copies.remove(name)))
-            })?;
-        }
-        self.add_copies(gained)?;
+        self.note_credentials(self.files_with_credentials(&written, &changes, &users, public)?)?;
 
         let originals = Originals::new(&self.root, &changes, &users, &self.copies(), authors);
         let mut twins = Vec::from_iter(
@@ -116,7 +110,32 @@ impl Snapshots {
                 Ok(())
             },
         )?;
+        self.of_run()
+            .update_note(WITH_CREDENTIALS, |files: &mut BTreeSet<String>| {
+                found.iter().for_each(|(name, _)| _ = files.remove(name));
+            })?;
         self.add_copies(found)
+    }
+
+    fn note_credentials(&self, CredentialChanges { gained, mut cleared }: CredentialChanges) -> Result<()> {
+        if gained.is_empty() && cleared.is_empty() {
+            return Ok(());
+        }
+        let (run, copies) = (self.of_run(), self.copies());
+        run.update_note(WITH_CREDENTIALS, |files: &mut BTreeSet<String>| {
+            files.extend(
+                gained
+                    .iter()
+                    .map(|(name, _)| name.clone())
+                    .filter(|name| !copies.contains_key(name)),
+            );
+            // Another part may have a copy under the same name.
+            cleared.retain(|name| self.part.is_none() && files.remove(name));
+        })?;
+        run.update_note(COPIES, |copies: &mut BTreeMap<String, String>| {
+            cleared.iter().for_each(|name| _ = copies.remove(name));
+            copies.extend(gained);
+        })
     }
 
     /// What is committed, or what the run has written before, is no secret of the user's.

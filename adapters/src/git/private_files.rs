@@ -128,6 +128,7 @@ impl Snapshots {
             PRIVATE,
             TRACKED,
             super::copied_files::COPIES,
+            super::copied_files::WITH_CREDENTIALS,
             super::saved_versions::SAVED,
             super::outputs::EARLIER_OUTPUTS,
         ] {

@@ -55,10 +55,10 @@ impl RunWorkspace {
         })
     }
 
-    /// For a text that leaves the machine. An agent may have quoted a password from one of the user's private settings files.
-    pub fn mask_users_credentials(&self, text: &str) -> Result<String> {
+    /// An agent may quote a password from one of the user's private files. The files that are added between the trees `own` are not those.
+    pub fn mask_users_credentials(&self, text: &str, own: Option<[&str; 2]>) -> Result<String> {
         match self.checkout.repository() {
-            Some(_) => self.snapshots()?.mask_users_credentials(text),
+            Some(_) => self.snapshots()?.mask_users_credentials(text, own, &self.folders),
             None => Ok(text.to_owned()),
         }
     }

@@ -72,7 +72,7 @@ pub async fn summary(project: &Project, id: &RunId) -> Result<String> {
         .and_then(|config| config.checkout_workspace(project, id).ok())
         .filter(|_| project.file.is_none())
     {
-        Some(workspace) => Ok(workspace.mask_users_credentials(&text)?),
+        Some(workspace) => Ok(workspace.mask_users_credentials(&text, None)?),
         None => Ok(text),
     }
 }

@@ -169,4 +169,15 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
         .exits(0)
         .says("[secret in db.local.yml]");
     assert!(!summary.stdout.contains("madeup"));
+    assert!(
+        !project
+            .gatefold("export r")
+            .exits(0)
+            .stdout
+            .contains("password: madeup")
+    );
+
+    let project = TestProject::new().after(FILES);
+    let exact = "if [ -e new ]; then sed -i s/madeup0001/CHANGEME/ new; else cp $C/db.local.yml new; fi";
+    project.run_with_agent(&phases, "--branch=b", exact).exits(3);
 }

@@ -36,8 +36,11 @@ fn run(phases: &[&str], at_end: [&str; 2], flag: &str) -> (Finished, TestProject
 fn the_commit_waits_for_a_person() {
     let idle = "{ name = 'test', run = 'true', tools = 'write' }";
     let committing = "{ name = 'work', mode = 'inner.toml', commit = true }";
+    let parts = "{ name = 'work', mode = 'inner.toml', copies = 1, worktree = true }, { name = 'take', take = '1', from = 'work' }";
     for (phases, at_end, flag, stale) in [
-        (&[BUILD, TEST, EDIT, LINT][..], "", "--branch=b", "test"),
+        (&[parts, LINT][..], "", "--branch=b", "work/test"),
+        (&[parts, EDIT, LINT], "", "--branch=b", "take, work/test"),
+        (&[BUILD, TEST, EDIT, LINT], "", "--branch=b", "test"),
         (&[BUILD, idle, EDIT, LINT], "", "--branch=b", "test"),
         (&[BUILD, TEST, EDIT, SAVE], "", "--branch=b", "test"),
         (&[BUILD, TEST, EDIT, SAVE], "", "--sandbox=off", "test"),

@@ -19,6 +19,7 @@ use super::entry::{Difference, Edit};
 use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
+use crate::folder_cache::FolderCache;
 
 /// The note that has the snapshot of the run's latest commit.
 const LAST_COMMITTED: &str = "last-committed";
@@ -127,7 +128,7 @@ impl Committer<'_> {
         self.ask_about_branch(request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
-        let message = snapshots.mask_users_credentials(message)?;
+        let message = snapshots.mask_users_credentials(message, None, &FolderCache::default())?;
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
         let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
         let id = commit_tree.input(message.as_bytes())?.text()?;

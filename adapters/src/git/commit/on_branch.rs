@@ -8,6 +8,7 @@ use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
+use crate::folder_cache::FolderCache;
 use crate::layout::TRASH;
 use crate::walk::changed_at;
 
@@ -72,7 +73,11 @@ impl Committer<'_> {
                         &tree,
                         &format!(
                             "{}\n\n{trailer}\n",
-                            snapshots.mask_users_credentials(&request.message)?
+                            snapshots.mask_users_credentials(
+                                &request.message,
+                                None,
+                                &FolderCache::default()
+                            )?
                         ),
                     )?;
                 }

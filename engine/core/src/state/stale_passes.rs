@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::mode::{Reach, Requirement};
-use crate::{Address, Kind, Mode, Progress, Scope, State, Tree, Workflow};
+use crate::{Address, Cause, Kind, Mode, Progress, Scope, State, Tree, Workflow};
 
 /// A phase's latest pass of a version of the run's change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,14 +82,22 @@ impl State {
     fn passes_in(&self, scope: &Scope) -> Vec<Pass> {
         let is_recent =
             |phase: &Progress| Some(phase.judged_seq) > self.delivery.first_write.max(scope.committed_seq);
+        // A merge stands for the verdicts that the parts have given in their worktrees.
+        let has_judged_part = || {
+            let parts = scope.phases.values().flat_map(|phase| &phase.parts);
+            parts
+                .flat_map(|part| &part.outcome)
+                .any(|part| part.passed && part.judges_files())
+        };
         let mut passes = Vec::new();
         for (name, phase) in scope.phases.iter().filter(|(_, phase)| is_recent(phase)) {
             let Some(outcome) = phase.outcome.as_ref().filter(|latest| latest.passed) else {
                 continue;
             };
-            let own = outcome
-                .git_tree()
-                .filter(|tree| outcome.judges_files() && !self.is_before_change(tree));
+            let own = outcome.git_tree().filter(|tree| {
+                (outcome.judges_files() || (outcome.cause == Cause::Merge && has_judged_part()))
+                    && !self.is_before_change(tree)
+            });
             let own = own.map(|tree| Pass {
                 phases: Vec::new(),
                 tree: tree.to_owned(),
@@ -111,7 +119,8 @@ impl State {
 
     /// The mode of the visit `at` has ended. Its outcome stands only for the passes on its last files.
     pub(super) fn hand_on_stale_passes(&mut self, at: &Address, ended: &Scope) {
-        if at.is_root() || at.task().is_some() || self.worktree_key(at) != self.worktree_key(&at.scope()) {
+        // A lead may leave any task out, so no pass of one is needed.
+        if at.is_root() || at.task().is_some() {
             return;
         }
         let mut stale = self.passes_in(ended);
