@@ -16,6 +16,7 @@ mod json;
 mod layout;
 mod process;
 pub mod program;
+mod python_packages;
 pub mod sandbox;
 mod scripts;
 mod signature;

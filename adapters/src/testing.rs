@@ -53,6 +53,10 @@ pub fn credentials_in_settings(text: &str) -> Vec<&str> {
     found.into_iter().flatten().flatten().collect()
 }
 
+pub fn files_in_record(text: &str) -> Vec<(std::ffi::OsString, Option<u64>)> {
+    crate::python_packages::files_in_record(text)
+}
+
 pub fn runner_settings(text: &str) -> Vec<String> {
     crate::git::runner_settings(text)
 }

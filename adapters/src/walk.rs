@@ -105,25 +105,6 @@ pub(crate) fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-/// Where the Python environment at `prefix` may have its packages.
-pub(crate) fn python_packages(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let is_pythons = |library: &PathBuf| {
-        library
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"py"))
-    };
-    paths_in(&prefix.join("lib"))
-        .filter(is_pythons)
-        .flat_map(|library| ["site-packages", "dist-packages"].map(|name| library.join(name)))
-}
-
-/// The list of installed files of each of those packages.
-pub(crate) fn records_in(packages: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    paths_in(packages)
-        .filter(|path| has_extension(path, "dist-info"))
-        .map(|about| about.join("RECORD"))
-}
-
 pub(crate) fn is_package_cache(folder: &Path) -> bool {
     PACKAGE_CACHES.iter().any(|name| folder.ends_with(name))
 }

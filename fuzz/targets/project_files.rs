@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 
 use gatefold_adapters::scripts_of_check;
 use gatefold_adapters::testing::{
-    credentials_in_settings, files_in_write_log, git_logins, printed_credentials, runner_settings,
+    credentials_in_settings, files_in_record, files_in_write_log, git_logins, printed_credentials,
+    runner_settings,
 };
 use tempfile::TempDir;
 
@@ -40,6 +41,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(
             credentials_in_settings(text),
             credentials_in_settings(&from_windows)
+        );
+        assert_eq!(
+            files_in_record(text),
+            files_in_record(&text.replace('\n', "\r\n"))
         );
         assert_eq!(git_logins(text), git_logins(&text.replace('\n', "\r\n")));
     }

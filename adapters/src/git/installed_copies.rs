@@ -10,14 +10,16 @@ use super::{Git, Snapshots, TreePaths};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::checkout_of;
+use crate::python_packages::{folders_of, recorded_files, records_in};
 use crate::walk::{
     changed_at, files_below, has_extension, is_among_packages, is_same_file, package_manifest, paths_in,
-    python_packages, read_small, read_text, records_in,
+    read_small,
 };
 
 const NODE_PACKAGES: &str = "node_modules";
 const MANIFEST: &str = "package.json";
-const MOST_RECORD_BYTES: u64 = 16 << 20;
+/// A change of one of these changes what is installed, such as the entry points.
+const PYTHON_MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 const DOCUMENT_EXTENSIONS: &str = "md rst txt";
 /// How many of a package's files are looked up in git.
 const MOST_COMPARED: usize = 100;
@@ -86,6 +88,14 @@ impl Snapshots {
                 .filter_map(|file| changed_at(&file))
                 .max()
         });
+        let has_older_build = LazyCell::new(|| {
+            let mut files = files_below(&package, |folder| !folder.ends_with(NODE_PACKAGES))
+                .filter(|file| is_source(file));
+            files.any(|file| {
+                let built = self.root.join(source).join(&file);
+                built.is_file() && !is_same_file(&package.join(file), &built)
+            })
+        });
         let differing = changed.iter().find_map(|file| {
             let (own, copy) = (
                 self.root.join(file),
@@ -94,7 +104,7 @@ impl Snapshots {
             let is_stale = match copy.exists() {
                 true => !is_same_file(&installed(&copy)?, &own),
                 // The file is new, or the package has only what is built from it.
-                false => is_source(file) && changed_at(&own) > *installed_at,
+                false => changed_at(&own) > *installed_at || *has_older_build,
             };
             is_stale.then_some((*file, copy))
         });
@@ -117,15 +127,13 @@ impl Snapshots {
             .strip_prefix(checkout_of(&self.root).unwrap_or(&self.root))
             .ok()
             .filter(|_| origin["dir_info"]["editable"] != true)?;
-        let listing = read_text(record, MOST_RECORD_BYTES)?;
-        let names = BTreeSet::from_iter(
-            listing
-                .lines()
-                .filter_map(|line| Path::new(line.split(',').next()?).file_name()),
-        );
+        let names = BTreeSet::from_iter(recorded_files(record).into_iter().map(|(name, _)| name));
+        let is_installed = |inner: &Path| {
+            inner.file_name().is_some_and(|name| names.contains(name))
+                || PYTHON_MANIFESTS.iter().any(|name| inner == Path::new(name))
+        };
         let file = changed.iter().find(|file| {
-            file.starts_with(source)
-                && file.file_name().is_some_and(|name| names.contains(name))
+            file.strip_prefix(source).is_ok_and(is_installed)
                 && changed_at(&self.root.join(file)) > changed_at(record)
         })?;
         Some(StaleCopy {
@@ -153,7 +161,7 @@ impl Snapshots {
             .chain(named)
             .chain(on_path.map(|folder| folder.with_file_name("")));
         prefixes
-            .flat_map(|prefix| python_packages(&prefix))
+            .flat_map(|prefix| folders_of(&prefix))
             .chain(for_node)
             .filter_map(|folder| folder.canonicalize().ok())
             .collect()

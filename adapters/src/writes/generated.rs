@@ -100,6 +100,10 @@ impl Generated {
             && (self.content(folder) == Content::Mixed || is_editable())
     }
 
+    pub(super) fn has_packages(&self, folder: &Path) -> bool {
+        self.content(folder) == Content::Packages
+    }
+
     /// See [`super::hand_edits`].
     pub(super) fn may_have_hand_edits(&self, folder: &Path, path: &Path) -> bool {
         match self.content(folder) {
@@ -126,7 +130,7 @@ impl Generated {
         self.add_folder(from, log);
         self.add_folder(to, log);
         // Its new name may not tell what it is, as after `mv node_modules old`.
-        if self.content(self.around(from).unwrap_or(from)) == Content::Packages {
+        if self.has_packages(self.around(from).unwrap_or(from)) {
             self.folders.insert(to.to_owned(), Content::Packages);
         }
     }

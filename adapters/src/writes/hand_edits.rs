@@ -3,7 +3,8 @@
 //! An installer writes a folder's files together, and its own record last. So a later file is taken for a person's. Keeping all would
 //! fill the trash at each `npm ci`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,26 +12,41 @@ use std::time::{Duration, SystemTime};
 
 use gatefold_core::Time;
 
-use crate::walk::{
-    change_time, is_compiled, is_hidden, is_package_cache, paths_in, python_packages, records_in,
-};
+use crate::python_packages::{folders_of, recorded_files, records_in};
+use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
 /// A file that is written within this time of the first in its folder, or of an installer's record, came with that.
 const INSTALLING: Duration = Duration::from_secs(2);
 const MOST_BYTES: u64 = 16 << 20;
 /// After `cp -r` or `chown -R` of a project, all of its files have been put there since the install.
 const MOST_PUT_LATER: usize = 1000;
+/// npm, pnpm and Yarn write one of these last.
+const NODE_RECORDS: [&str; 4] = [
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+];
 
 pub(super) struct HandEdits {
     root: PathBuf,
     began: Time,
     /// When the oldest file of each folder was made, as the call first found it.
     oldest: HashMap<PathBuf, Option<SystemTime>>,
-    /// When the installs in each outermost folder of packages ended.
-    installs: HashMap<PathBuf, Vec<SystemTime>>,
+    /// By outermost folder of packages.
+    installs: HashMap<PathBuf, Installs>,
     /// The files that the call has written, each with the time of its latest write.
     written: HashMap<PathBuf, SystemTime>,
     put_later: usize,
+}
+
+/// What the installers' records say.
+struct Installs {
+    ended: Vec<SystemTime>,
+    /// Python's records list each file. Its name and size outlast the renaming of a folder, with which pip begins an upgrade.
+    files: HashSet<(OsString, Option<u64>)>,
+    /// When the Python environment was made.
+    made: Option<SystemTime>,
 }
 
 impl HandEdits {
@@ -47,25 +63,30 @@ impl HandEdits {
 
     /// Call before each change of `path`, which is in the folder `packages`. Returns whether the file may have such an edit that is not kept yet.
     pub(super) fn is_endangered(&mut self, packages: &Path, path: &Path) -> bool {
-        self.note_installs(packages);
         // Tools rewrite these all the time.
         if is_compiled(path)
-            || path.file_name().is_some_and(|name| is_hidden(name.as_ref()))
-            || path.ancestors().any(is_package_cache)
+            || path
+                .ancestors()
+                .any(|folder| is_package_cache(folder) || folder.ends_with("__pycache__"))
         {
             return false;
         }
-        let (file, written) = (
-            self.root.join(path),
-            self.written.insert(path.to_owned(), SystemTime::now()),
-        );
+        let written = self.note_write(path);
+        // This may be the removal of a record.
+        let installs = self
+            .installs
+            .entry(packages.to_owned())
+            .or_insert_with(|| Installs::of(&self.root.join(packages)));
         // A file with several names comes from a package store, and stays there.
         let is_alone = |about: &Metadata| about.is_file() && about.nlink() == 1 && about.len() <= MOST_BYTES;
-        let Some((modified, Time(changed))) = file
-            .symlink_metadata()
-            .ok()
-            .filter(is_alone)
-            .and_then(|about| about.modified().ok().zip(change_time(&about)))
+        let file = self.root.join(path);
+        let (Some(name), Ok(about)) = (
+            path.file_name().filter(|name| !is_hidden(name.as_ref())),
+            file.symlink_metadata(),
+        ) else {
+            return false;
+        };
+        let (true, Ok(modified), Some(changed)) = (is_alone(&about), about.modified(), change_time(&about))
         else {
             return false;
         };
@@ -78,57 +99,69 @@ impl HandEdits {
             .or_insert_with_key(|folder| oldest_in(folder));
         // Where the file system does not know when a file was made, any may have been edited.
         let Some(oldest) = *oldest else { return true };
-        let installs = &self.installs[packages];
-        let is_installed_at = |time| {
-            installs
-                .iter()
-                .any(|ended| (*ended - INSTALLING..*ended + INSTALLING).contains(&time))
-        };
-        if modified > oldest + INSTALLING {
-            return !is_installed_at(modified);
+        if modified > oldest + INSTALLING && !installs.has_one_at(modified) {
+            return true;
         }
-        // It has been moved in, or it is as new as all that is beside it.
-        let put = SystemTime::UNIX_EPOCH + Duration::from_millis(changed);
-        let since = installs.iter().max().map_or(oldest, |last| oldest.min(*last));
-        let is_later = put > since + INSTALLING && Time(changed) < self.began && !is_installed_at(put);
+        // It may have been moved in, or be as new as all that is beside it.
+        let put = SystemTime::UNIX_EPOCH + Duration::from_millis(changed.0);
+        let is_listed = [Some(about.len()), None]
+            .into_iter()
+            .any(|bytes| installs.files.contains(&(name.to_owned(), bytes)));
+        let is_later = match installs
+            .made
+            .filter(|_| !is_listed && path.iter().any(|folder| folder == "site-packages"))
+        {
+            Some(made) => put > made + INSTALLING,
+            None => {
+                let since = installs
+                    .ended
+                    .iter()
+                    .max()
+                    .map_or(oldest, |last| oldest.min(*last));
+                put > since + INSTALLING && !installs.has_one_at(put)
+            }
+        } && changed < self.began;
         self.put_later += usize::from(is_later);
         is_later && self.put_later <= MOST_PUT_LATER
+    }
+
+    /// Returns the time of the call's last write of the file.
+    pub(super) fn note_write(&mut self, path: &Path) -> Option<SystemTime> {
+        self.written.insert(path.to_owned(), SystemTime::now())
     }
 
     /// Call if the change was refused.
     pub(super) fn forget_write(&mut self, path: &Path) {
         self.written.remove(path);
     }
-
-    /// Call before something in the folder of packages `from` moves to the folder `to`.
-    pub(super) fn rename_folder(&mut self, from: &Path, to: &Path) {
-        self.note_installs(from);
-        self.installs.insert(to.to_owned(), self.installs[from].clone());
-    }
-
-    fn note_installs(&mut self, packages: &Path) {
-        if !self.installs.contains_key(packages) {
-            self.installs
-                .insert(packages.to_owned(), installs_in(&self.root.join(packages)));
-        }
-    }
 }
 
-/// npm, pnpm and Yarn end with a hidden file, and Python's installers with each package's `RECORD`.
-fn installs_in(packages: &Path) -> Vec<SystemTime> {
-    let for_node = [
-        ".package-lock.json",
-        ".modules.yaml",
-        ".yarn-integrity",
-        ".yarn-state.yml",
-    ]
-    .map(|name| packages.join(name));
-    let for_python = python_packages(packages).flat_map(|folder| records_in(&folder));
-    Vec::from_iter(
-        for_python
-            .chain(for_node)
-            .filter_map(|record| record.metadata().ok()?.modified().ok()),
-    )
+impl Installs {
+    fn of(packages: &Path) -> Self {
+        let for_python = Vec::from_iter(folders_of(packages).flat_map(|folder| records_in(&folder)));
+        let records = for_python
+            .iter()
+            .cloned()
+            .chain(NODE_RECORDS.map(|name| packages.join(name)));
+        Self {
+            ended: Vec::from_iter(records.filter_map(|record| record.metadata().ok()?.modified().ok())),
+            files: HashSet::from_iter(for_python.iter().flat_map(|record| recorded_files(record))),
+            made: packages
+                .join("pyvenv.cfg")
+                .metadata()
+                .and_then(|about| about.created())
+                .ok(),
+        }
+    }
+
+    fn has_one_at(&self, time: SystemTime) -> bool {
+        self.ended.iter().any(|ended| {
+            ended
+                .duration_since(time)
+                .unwrap_or_else(|later| later.duration())
+                < INSTALLING
+        })
+    }
 }
 
 /// A file that is alone may have been replaced whole, as editors save, so then its folder tells.

@@ -210,7 +210,7 @@ impl Recorder {
         if is_folder
             && (self.versions.generated.around(from).is_some() || self.versions.generated.is_folder(from))
         {
-            self.versions.rename_generated_folder(from, to);
+            self.versions.rename_generated_folder(from, to)?;
             self.watches.rename(from, to);
             return Ok(());
         } else if is_folder {
@@ -287,9 +287,15 @@ impl Recorder {
 
     /// Whether the file has been renamed with its folder. Whatever has its name now is somebody else's.
     fn has_left(&self, path: &Path) -> bool {
-        self.leaving
-            .get(path)
-            .is_some_and(|inode| Stamp::of(&self.root.join(path)).is_none_or(|now| now.inode != *inode))
+        // A link in the folder's place may lead to the same file.
+        let is_behind_link = || {
+            path.ancestors()
+                .skip(1)
+                .any(|folder| folder.file_name().is_some() && self.root.join(folder).is_symlink())
+        };
+        self.leaving.get(path).is_some_and(|inode| {
+            Stamp::of(&self.root.join(path)).is_none_or(|now| now.inode != *inode) || is_behind_link()
+        })
     }
 
     fn hand_back(&mut self, path: &Path) {

@@ -21,7 +21,7 @@ use super::saves::Saves;
 use super::system_calls::Effect;
 use super::watches::renamed;
 use crate::spool::Tracing;
-use crate::walk::{changed_at, is_same_to_git};
+use crate::walk::{changed_at, files_below, is_same_to_git};
 
 /// The kernel's clock for files is behind by up to one of its ticks.
 const CLOCK_TICK_MILLIS: u64 = 10;
@@ -84,12 +84,16 @@ impl Versions {
         if self.generated.may_have_saves(folder, path) {
             return Ok(true);
         }
+        self.keep_hand_edit(folder, path).map(|()| false)
+    }
+
+    fn keep_hand_edit(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
         if self.generated.may_have_hand_edits(folder, path) && self.hand_edits.is_endangered(folder, path) {
             self.writer
                 .keep_save(path, &self.root.join(path))
                 .inspect_err(|_| self.hand_edits.forget_write(path))?;
         }
-        Ok(false)
+        Ok(())
     }
 
     /// Copies the file if somebody else may have changed it. `is_changing` if an earlier write of the call's has not ended.
@@ -290,18 +294,23 @@ impl Versions {
             && (is_changing || self.generated.built_at(path).is_some() || is_left() || is_not_followed())
     }
 
-    pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) {
+    pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let packages = self.generated.around(from).unwrap_or(from);
+        // A later call may not know the folder by its new name.
+        if !to.starts_with(packages) && self.generated.has_packages(packages) {
+            for inner in files_below(&self.root.join(from), |_| true) {
+                self.keep_hand_edit(packages, &from.join(&inner))?;
+                self.hand_edits.note_write(&to.join(inner));
+            }
+        }
         self.generated.rename_folder(from, to, &mut self.writer);
-        self.hand_edits.rename_folder(
-            self.generated.around(from).unwrap_or(from),
-            self.generated.around(to).unwrap_or(to),
-        );
         for paths in [&mut self.touched, &mut self.with_other_writer] {
             let moved = renamed(paths.range(from.to_owned()..).map(|path| (path, &())), from, to);
             paths.extend(moved.into_iter().map(|(path, ())| path));
         }
         self.left
             .extend(renamed(self.left.range(from.to_owned()..), from, to));
+        Ok(())
     }
 
     pub(super) fn finish(&mut self) {

@@ -33,6 +33,8 @@ fn a_check_beside_a_stale_copy_gives_no_verdict() {
         (elsewhere, "src/app/core.py"),
         (older, "src/app/core.py"),
         ("cp -r src/app $P", "src/app/new.py"),
+        ("cp -r src/app $P", "src/app/new.json"),
+        (under_another_name, "pyproject.toml"),
         (
             "mkdir node_modules/@us/ui; cp libs/ui/package.json node_modules/@us/ui",
             "libs/ui/index.js",
@@ -102,4 +104,15 @@ fn a_link_a_fresh_install_or_another_package_of_that_name_raises_no_question() {
     ] {
         project_with(install).run_mode(&phases(file, check)).exits(0);
     }
+}
+
+#[test]
+fn a_copy_that_the_check_installs_before_it_builds_is_stale() {
+    let project =
+        project_with("echo dist >>.git/info/exclude; mkdir libs/ui/dist; cp libs/ui/index.js libs/ui/dist");
+    let check = "sleep 0.02; mkdir node_modules/@us/ui; cd libs/ui; cp -r package.json dist ../../node_modules/@us/ui; cp index.js dist";
+    project
+        .run_mode(&phases("libs/ui/index.js", check))
+        .exits(3)
+        .says("an installed copy");
 }

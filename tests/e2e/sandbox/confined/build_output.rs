@@ -222,3 +222,16 @@ fn what_was_put_among_packages_after_the_install_goes_to_the_trash_also_from_a_r
         assert_eq!(kept, "all all edited made moved\n", "{removal}");
     }
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_that_no_record_of_pips_lists_goes_to_the_trash_even_from_before_the_last_install() {
+    let project = project_with("mv .venv data; rm data/pyvenv.cfg");
+    project.shell(
+        r#"echo .venv >>.git/info/exclude; mkdir -p .venv/lib/python3/site-packages; : >.venv/pyvenv.cfg; cd .venv/lib/python3/site-packages
+        echo seed >_virtualenv.py; sleep 2.1; mkdir own x x-1.dist-info; echo mine >own/a.py; echo installed >x/a.py
+        printf 'x/a.py,sha256=0,10\r\nx-1.dist-info/RECORD,,\r\n' >x-1.dist-info/RECORD; sleep 0.02"#,
+    );
+    project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
+    assert_eq!(project.shell("grep -rh . .gatefold/trash/*"), "mine\n");
+}

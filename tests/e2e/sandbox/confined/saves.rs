@@ -433,3 +433,20 @@ fn a_line_that_is_added_to_an_untracked_file_goes_to_the_trash_when_the_call_res
         .says("notes");
     assert_eq!(project.shell(MINE_IN_TRASH), "added\n");
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_link_in_the_place_of_a_renamed_folder_is_no_outside_edit() {
+    for (then, committed) in [
+        ("echo more >>moved/c", "dir\ndir/c\nmoved/c\n"),
+        ("rm dir; mv moved dir; echo more >>a", "a\n"),
+    ] {
+        let project = project_with(&format!("mv dir moved; ln -s moved dir; sleep 0.3; {then}"));
+        let finished = project.play(BUILD, &[]).exits(0);
+        assert!(!finished.stderr.contains("somebody else"), "{}", finished.stderr);
+        assert_eq!(
+            project.shell("git show --format= --no-renames --name-only"),
+            committed
+        );
+    }
+}

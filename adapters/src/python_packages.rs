@@ -1,0 +1,46 @@
+//! Where a Python environment has its packages, and what their installer has recorded.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::walk::{has_extension, paths_in, read_text};
+
+const MOST_RECORD_BYTES: u64 = 16 << 20;
+
+/// Where the Python environment at `prefix` may have its packages.
+pub(crate) fn folders_of(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_pythons = |library: &PathBuf| {
+        library
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"py"))
+    };
+    paths_in(&prefix.join("lib"))
+        .filter(is_pythons)
+        .flat_map(|library| ["site-packages", "dist-packages"].map(|name| library.join(name)))
+}
+
+/// The list of installed files of each of those packages.
+pub(crate) fn records_in(packages: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    paths_in(packages)
+        .filter(|path| has_extension(path, "dist-info"))
+        .map(|about| about.join("RECORD"))
+}
+
+/// The name of each file in such a list, and its size if that is given.
+pub(crate) fn recorded_files(record: &Path) -> Vec<(OsString, Option<u64>)> {
+    files_in_record(&read_text(record, MOST_RECORD_BYTES).unwrap_or_default())
+}
+
+/// Each line has a path, a hash and a size, and only the path may have a comma.
+pub(crate) fn files_in_record(text: &str) -> Vec<(OsString, Option<u64>)> {
+    Vec::from_iter(text.lines().filter_map(|line| {
+        let mut fields = line.rsplitn(3, ',');
+        let bytes = fields.next()?.parse().ok();
+        Some((
+            Path::new(fields.nth(1)?.trim_matches('"'))
+                .file_name()?
+                .to_owned(),
+            bytes,
+        ))
+    }))
+}
