@@ -82,7 +82,13 @@ impl Snapshots {
             }
             let old = self.content(changes[*path].old.as_ref())?;
             let old = String::from_utf8_lossy(&old);
-            let mut is_clear = is_copy && absent.iter().any(|credential| credential.is_in(&old));
+            let mut is_clear = false;
+            for lost in absent
+                .into_iter()
+                .filter(|credential| is_copy && credential.is_in(&old))
+            {
+                is_clear |= is_secret(&lost.value)?;
+            }
             for credential in present {
                 if is_secret(&credential.value)? {
                     is_clear = false;
