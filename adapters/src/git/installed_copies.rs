@@ -64,6 +64,7 @@ impl Snapshots {
             }
             if stale.len() == known {
                 stale.extend(records_in(&folder).filter_map(|record| self.stale_install(&record, &changed)));
+                stale.extend(paths_in(&folder).filter_map(|file| self.stale_links(&file, &changed)));
             }
         }
         Ok(stale)
@@ -138,6 +139,37 @@ impl Snapshots {
         })?;
         Some(StaleCopy {
             package: record.parent()?.to_owned(),
+            file: (*file).clone(),
+        })
+    }
+
+    /// A strict editable install is a folder with a link to each module, so it lacks a new one. The file `pth` names that folder.
+    fn stale_links(&self, pth: &Path, changed: &[&PathBuf]) -> Option<StaleCopy> {
+        let is_editable = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"__editable__."))
+        };
+        let package = PathBuf::from(is_editable(pth).then(|| read_small(pth))??.trim());
+        is_editable(&package).then_some(())?;
+        let checkout = checkout_of(&self.root).unwrap_or(&self.root);
+        let linked = BTreeSet::from_iter(
+            files_below(&package, |_| true).filter_map(|link| package.join(link).canonicalize().ok()),
+        );
+        let folders = BTreeSet::from_iter(
+            linked
+                .iter()
+                .filter_map(|file| file.parent())
+                .filter(|folder| *folder != checkout),
+        );
+        let file = changed.iter().find(|file| {
+            let own = checkout.join(file);
+            is_source(file)
+                && self.root.join(file).exists()
+                && !linked.contains(&own)
+                && own.ancestors().any(|folder| folders.contains(folder))
+        })?;
+        Some(StaleCopy {
+            package,
             file: (*file).clone(),
         })
     }

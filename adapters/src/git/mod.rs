@@ -51,6 +51,7 @@ pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
 #[cfg(feature = "testing")]
 pub(crate) use credentials_in_settings::credentials_in_settings;
+pub(crate) use credentials_in_settings::may_have_credential;
 pub(crate) use installed_copies::StaleCopy;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;

@@ -185,15 +185,17 @@ impl ProcessExecutor {
                 }
             }
         }
-        if let CallResult::Reply(reply) = &mut report.result {
+        if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) =
+            &mut report.result
+        {
             let own = call
                 .baseline
                 .as_ref()
                 .map(|baseline| &*baseline.tree)
                 .zip(report.tree.as_deref());
-            *reply = self
+            *text = self
                 .workspace
-                .mask_users_credentials(reply, own.map(<[_; 2]>::from))?;
+                .mask_users_credentials(text, own.map(<[_; 2]>::from))?;
         }
         let mut report = confinement::complete(self.with_agent(report, call, spool), call, spool);
         self.ask_about_stale_copies(call, &mut report)?;

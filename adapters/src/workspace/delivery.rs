@@ -55,9 +55,13 @@ impl RunWorkspace {
         })
     }
 
-    /// An agent may quote a password from one of the user's private files. The files that are added between the trees `own` are not those.
+    /// A call may print a password from one of the user's private files. The files that are added between the trees `own` are not those.
     pub fn mask_users_credentials(&self, text: &str, own: Option<[&str; 2]>) -> Result<String> {
-        match self.checkout.repository() {
+        match self
+            .checkout
+            .repository()
+            .filter(|_| crate::git::may_have_credential(text))
+        {
             Some(_) => self.snapshots()?.mask_users_credentials(text, own, &self.folders),
             None => Ok(text.to_owned()),
         }

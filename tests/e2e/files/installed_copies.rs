@@ -4,6 +4,8 @@ use super::*;
 
 const PACKAGES: &str = ".venv/lib/python3.12/site-packages";
 
+const STRICT: &str = "L=$HOME/__editable__.app; mkdir -p $L/app; ln -s $PWD/src/app/* $L/app; echo $L >$P/__editable__.app-1.pth";
+
 fn project_with(install: &str) -> TestProject {
     TestProject::new().after(&format!(
         r#"mkdir -p src/app libs/ui node_modules/@us {PACKAGES}; : >.venv/pyvenv.cfg; printf '.venv\nnode_modules\n' >.gitignore
@@ -34,6 +36,7 @@ fn a_check_beside_a_stale_copy_gives_no_verdict() {
         (older, "src/app/core.py"),
         ("cp -r src/app $P", "src/app/new.py"),
         ("cp -r src/app $P", "src/app/new.json"),
+        (STRICT, "src/app/new.py"),
         (under_another_name, "pyproject.toml"),
         (
             "mkdir node_modules/@us/ui; cp libs/ui/package.json node_modules/@us/ui",
@@ -88,6 +91,7 @@ fn a_link_a_fresh_install_or_another_package_of_that_name_raises_no_question() {
     let reinstall = format!("cp -r src/app {PACKAGES}");
     for (install, file, check) in [
         ("ln -s $PWD/src/app $P", "src/app/core.py", "true"),
+        (STRICT, "src/app/core.py", "true"),
         ("ln -s ../../libs/ui node_modules/@us", "libs/ui/index.js", "true"),
         ("cp -r src/app $P", "src/app/core.py", &reinstall),
         (

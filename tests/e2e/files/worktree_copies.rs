@@ -181,3 +181,16 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     let exact = "if [ -e new ]; then sed -i s/madeup0001/CHANGEME/ new; else cp $C/db.local.yml new; fi";
     project.run_with_agent(&phases, "--branch=b", exact).exits(3);
 }
+
+#[test]
+fn a_password_that_a_command_prints_is_not_stored() {
+    let project = TestProject::new().after(FILES);
+    project
+        .run_mode("{ name = 'show', run = 'cat db.local.yml' }")
+        .exits(0);
+    let export = project
+        .gatefold("export r")
+        .exits(0)
+        .says("[secret in db.local.yml]");
+    assert!(!export.stdout.contains("madeup"));
+}
