@@ -83,6 +83,15 @@ fn with_credentials(secrets: Secrets, found: Vec<(String, String)>) -> Secrets {
     secrets.with_credentials_among(found.iter().map(|(name, value)| (name.as_str(), value.as_str())))
 }
 
+/// A value that a `.env` file has too keeps its variable's name.
+fn with_seen(secrets: Secrets, seen: impl Iterator<Item = Seen>) -> Secrets {
+    let (variables, others): (Vec<_>, Vec<_>) = seen.map(|seen| (seen.credentials, seen.in_settings)).unzip();
+    let secrets = with_credentials(secrets, variables.concat());
+    let mut others = others.concat();
+    others.retain(|(_, value)| secrets.mask(value) == value.as_str());
+    secrets.with_values(others.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+}
+
 /// They are sorted.
 fn credentials_in(text: &str) -> Vec<(String, String)> {
     let is_computed = |value: &str| ["$(", "${", "`"].iter().any(|start| value.starts_with(start));
@@ -92,7 +101,7 @@ fn credentials_in(text: &str) -> Vec<(String, String)> {
     BTreeSet::from_iter(found).into_iter().collect()
 }
 
-/// The credentials that a run's `.env` files and git's settings have had at any time. A call may print one after its file is gone.
+/// The credentials that a run's `.env` files, the user's other private files and git's settings have had at any time. A call may print one after its file is gone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SeenCredentials {
     /// A private folder, with a file for each version of each `.env` file.
@@ -107,9 +116,12 @@ pub(crate) struct SeenCredentials {
 }
 
 /// The credentials of one version of a file.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Seen {
     credentials: Vec<(String, String)>,
+    /// Those from other files than `.env` files. Being less certain, they are masked, but a commit that has one only asks.
+    #[serde(default)]
+    in_settings: Vec<(String, String)>,
     /// Those that are no secret, since a committed file has them.
     #[serde(default)]
     committed: Vec<(String, String)>,
@@ -120,10 +132,7 @@ struct Seen {
 impl SeenCredentials {
     /// `secrets`, and all that has been seen. It looks at the files first.
     pub(crate) fn add_to(&self, secrets: Secrets) -> Secrets {
-        with_credentials(
-            secrets,
-            self.look(false).flat_map(|seen| seen.credentials).collect(),
-        )
+        with_seen(secrets, self.look(false))
     }
 
     /// Looks at the files, for a call that is about to begin. Its supervisor then needs only [`add_saved_to`](Self::add_saved_to).
@@ -139,22 +148,32 @@ impl SeenCredentials {
     }
 
     pub(crate) fn add_saved_to(&self, secrets: Secrets) -> Secrets {
-        with_credentials(secrets, self.saved().flat_map(|seen| seen.credentials).collect())
+        with_seen(secrets, self.saved())
     }
 
     /// `output` is a command's, which may have printed a file and removed it.
     pub(crate) fn add_after_call(&self, secrets: Secrets, output: &str) -> Secrets {
         let seen = Vec::from_iter(self.look(true));
         let is_new = |printed: &(String, String)| !seen.iter().any(|seen| seen.committed.contains(printed));
-        let mut found = Vec::from_iter(printed_credentials(output).filter(is_new));
-        found.extend(seen.into_iter().flat_map(|seen| seen.credentials));
-        with_credentials(secrets, found)
+        let printed = Vec::from_iter(printed_credentials(output).filter(is_new));
+        with_seen(with_credentials(secrets, printed), seen.into_iter())
     }
 
     /// As [`add_to`](Self::add_to), without those that the run itself has written.
     pub(crate) fn add_users_to(&self, secrets: Secrets) -> Secrets {
         let of_user = self.look(false).filter(|seen| !seen.is_runs_own);
         with_credentials(secrets, of_user.flat_map(|seen| seen.credentials).collect())
+    }
+
+    pub(crate) fn save_from_settings(&self, in_settings: Vec<(String, String)>) -> std::io::Result<()> {
+        let key = serde_json::to_string(&in_settings)?;
+        self.save(
+            &key,
+            &Seen {
+                in_settings,
+                ..Seen::default()
+            },
+        )
     }
 
     fn look(&self, is_after_call: bool) -> impl Iterator<Item = Seen> {
@@ -186,6 +205,7 @@ impl SeenCredentials {
                     credentials,
                     committed,
                     is_runs_own,
+                    in_settings: Vec::new(),
                 };
                 unsaved.extend(self.save(&text, &seen).is_err().then_some(seen));
             }
@@ -199,8 +219,7 @@ impl SeenCredentials {
                     credentials: Vec::from_iter(
                         logins.iter().map(|login| ("GIT_TOKEN".into(), (*login).into())),
                     ),
-                    committed: Vec::new(),
-                    is_runs_own: false,
+                    ..Seen::default()
                 };
                 unsaved.extend(self.save(&key, &seen).is_err().then_some(seen));
             }
@@ -229,6 +248,7 @@ impl SeenCredentials {
         _ = fs::create_dir(&self.folder);
         let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
         fs::write(&draft, serde_json::to_vec(seen)?)?;
+        draft.as_file().sync_all()?;
         Ok(draft.persist(self.file_for(text)).map(drop)?)
     }
 }

@@ -47,12 +47,6 @@ pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> [BTreeSet<&s
     })
 }
 
-/// False if the text has no word that could be a named value, so that no file need be read to mask it.
-pub(crate) fn may_have_credential(text: &str) -> bool {
-    text.split_whitespace()
-        .any(|word| word.len() >= LONG || (word.len() >= SHORTEST && word.contains(char::is_numeric)))
-}
-
 fn named_values<'l>(words: &[Word<'l>], is_code: bool) -> Vec<&'l str> {
     let mut found = Vec::new();
     for (number, word) in words.iter().enumerate() {

@@ -35,6 +35,7 @@ mod staging;
 mod trees;
 mod undone;
 mod untracked;
+mod users_credentials;
 mod users_files;
 mod weakened_tests;
 mod worktree;
@@ -51,7 +52,7 @@ pub use commit::Candidate;
 pub(crate) use commit::{Committer, has_credential_name};
 #[cfg(feature = "testing")]
 pub(crate) use credentials_in_settings::credentials_in_settings;
-pub(crate) use credentials_in_settings::may_have_credential;
+
 pub(crate) use installed_copies::StaleCopy;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;

@@ -21,7 +21,7 @@ pub(crate) struct UsersFiles {
     /// Those that are in the run's trees, where the call may have edited them too.
     pub(super) uncommitted: BTreeMap<PathBuf, Difference>,
     /// The others. Each is a file's name, and the place of a version of it.
-    pub(super) on_disk: Vec<(PathBuf, PathBuf)>,
+    pub(crate) on_disk: Vec<(PathBuf, PathBuf)>,
     pub(super) saved: Vec<SavedVersion>,
 }
 
@@ -44,7 +44,8 @@ impl Snapshots {
 
     /// For a worktree. No supervisor watches the checkout from there, so the run remembers the versions that it finds now.
     pub(crate) fn users_files_in_checkout(&self, cache: &FolderCache) -> Result<UsersFiles> {
-        let (root, committed, mut names) = self.files_in_no_commit(cache)?;
+        let root = checkout_of(&self.root).unwrap_or(&self.root);
+        let (committed, mut names) = self.at(root)?.files_in_no_commit(cache)?;
         names.sort_by_cached_key(|name| (name.ancestors().any(is_build_output), name.iter().count()));
         let saved = self.note_present_versions(root, &names)?;
         let in_folder = |folder: &Path, name: PathBuf| (name.clone(), folder.join(name));
@@ -65,20 +66,18 @@ impl Snapshots {
         })
     }
 
-    /// The checkout, the tree of its HEAD, and its files that this lacks or has otherwise.
-    pub(super) fn files_in_no_commit(&self, cache: &FolderCache) -> Result<(&Path, String, Vec<PathBuf>)> {
-        let root = checkout_of(&self.root).unwrap_or(&self.root);
-        let checkout = self.at(root)?;
-        let committed = checkout.tree_of_head()?;
-        let groups = checkout.groups_outside(&checkout.paths_of(&committed)?, cache, MOST_IN_FOLDER);
+    /// The tree of HEAD, and the files that it lacks or has otherwise.
+    pub(crate) fn files_in_no_commit(&self, cache: &FolderCache) -> Result<(String, Vec<PathBuf>)> {
+        let committed = self.tree_of_head()?;
+        let groups = self.groups_outside(&self.paths_of(&committed)?, cache, MOST_IN_FOLDER);
         let mut names = Vec::from_iter(groups.into_iter().flat_map(|(_, files)| files));
-        for repository in checkout.repository.iter() {
+        for repository in self.repository.iter() {
             names.extend(repository.modified_files_with_submodules()?);
         }
-        Ok((root, committed, names))
+        Ok((committed, names))
     }
 
-    fn tree_of_head(&self) -> Result<String> {
+    pub(super) fn tree_of_head(&self) -> Result<String> {
         self.committed_tree(self.repository.as_ref().and_then(Repository::head).as_deref())
     }
 }

@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::internal::Checked;
+use gatefold::internal::{Checked, Secrets};
 use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
 use gatefold_core::{AttemptId, Budget, Failure, Hash, Limits, RunId, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
-use super::{call_variables, confinement};
+use super::{call_variables, confinement, order};
 use crate::RunWorkspace;
 use crate::agents::{Agent, RoleAgents};
 use crate::error::{AdapterError, At, Result};
@@ -185,21 +185,36 @@ impl ProcessExecutor {
                 }
             }
         }
-        if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) =
-            &mut report.result
-        {
-            let own = call
-                .baseline
-                .as_ref()
-                .map(|baseline| &*baseline.tree)
-                .zip(report.tree.as_deref());
-            *text = self
-                .workspace
-                .mask_users_credentials(text, own.map(<[_; 2]>::from))?;
-        }
+        self.mask_new_credentials(call, &mut report)?;
         let mut report = confinement::complete(self.with_agent(report, call, spool), call, spool);
         self.ask_about_stale_copies(call, &mut report)?;
         Ok(report)
+    }
+
+    /// The user may have saved a password during the call, and the supervisor knows only the earlier ones.
+    fn mask_new_credentials(&self, call: &Call, report: &mut Report) -> Result<()> {
+        let (Some(mut baseline), Tree::Git(before)) = (call.baseline.clone(), &call.tree) else {
+            return Ok(());
+        };
+        let after = report.tree.as_ref().unwrap_or(before);
+        let edits = Arc::make_mut(&mut baseline.outside_edits);
+        if order::may_write(call) {
+            edits.extend(report.outside.trees.iter().cloned());
+        } else if after != before {
+            edits.push((before.clone(), after.clone()));
+        }
+        let workspace = self.workspace.of_part(call.worktree.as_deref())?;
+        workspace.note_users_credentials(&baseline, after)?;
+        if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) =
+            &mut report.result
+        {
+            *text = workspace
+                .seen_credentials()
+                .add_saved_to(Secrets::default())
+                .mask(text)
+                .into_owned();
+        }
+        Ok(())
     }
 
     fn start_supervisor(&self, spool: &Spool) -> Result<tokio::process::Child> {

@@ -46,12 +46,12 @@ impl ProcessExecutor {
             .as_ref()
             .map(|(revision, texts)| installed::unpack(revision, texts, spool))
             .transpose()?;
-        let may_write = matches!(call.tools, None | Some(Tools::Write)) || call.access.writes_in_workspace();
+        let may_write = may_write(call);
         if may_write && matches!(call.tree, Tree::Git(_)) {
             snapshots.note_tracked_files()?;
         }
-        if may_write && matches!(call.action, Action::Agent { .. }) {
-            workspace.remember_users_files()?;
+        if let (Some(baseline), Tree::Git(tree)) = (&call.baseline, &call.tree) {
+            workspace.note_users_credentials(baseline, tree)?;
         }
         let uncopied = match &call.tree {
             Tree::Git(tree) if may_write && workspace.is_shared() => {
@@ -277,4 +277,8 @@ fn given_paths<'c>(call: &'c Call, workspace: &'c RunWorkspace) -> impl Iterator
         .files
         .iter()
         .map(|written| workspace.checkout.given_path(written))
+}
+
+pub(super) fn may_write(call: &Call) -> bool {
+    matches!(call.tools, None | Some(Tools::Write)) || call.access.writes_in_workspace()
 }

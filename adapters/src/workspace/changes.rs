@@ -195,6 +195,7 @@ impl RunWorkspace {
             repository: self.checkout.repository().ok_or_else(not_under_git)?,
             run: &self.run,
             secrets: &self.users_secrets(),
+            mask: &|text| self.secrets().mask(text).into_owned(),
             trash: &|| trash.open(),
         })
     }

@@ -55,18 +55,6 @@ impl RunWorkspace {
         })
     }
 
-    /// A call may print a password from one of the user's private files. The files that are added between the trees `own` are not those.
-    pub fn mask_users_credentials(&self, text: &str, own: Option<[&str; 2]>) -> Result<String> {
-        match self
-            .checkout
-            .repository()
-            .filter(|_| crate::git::may_have_credential(text))
-        {
-            Some(_) => self.snapshots()?.mask_users_credentials(text, own, &self.folders),
-            None => Ok(text.to_owned()),
-        }
-    }
-
     /// The phase that has rejected this snapshot, or one that would give the same commit.
     pub(crate) fn objection_to<'r>(
         &self,

@@ -13,6 +13,7 @@ mod set_up;
 mod tools;
 mod trial;
 mod uncommittable;
+mod users_credentials;
 
 use std::fs;
 use std::io::{self, Read, Seek, Write};
@@ -109,7 +110,7 @@ impl RunWorkspace {
         Self { secrets, ..self }
     }
 
-    /// What to mask now: the secrets that it was given, and the credentials of the project's `.env` files.
+    /// What to mask now: the secrets that it was given, and the credentials that it has seen in the project's files.
     pub fn secrets(&self) -> Secrets {
         self.seen_credentials().add_to(self.secrets.clone())
     }

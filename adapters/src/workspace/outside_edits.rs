@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use gatefold::{Report, Workspace};
+use gatefold::Report;
 use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
@@ -94,14 +94,6 @@ impl RunWorkspace {
         report.outside.paths.extend(edits.paths);
         report.outside.trees = edits.trees;
         Ok(writes)
-    }
-
-    /// Call before an agent can write in a worktree. The user may replace a file after the agent has copied it.
-    pub(crate) fn remember_users_files(&self) -> Result<()> {
-        if self.is_shared() || !self.checkout.is_under_git() {
-            return Ok(());
-        }
-        self.snapshots()?.users_files_in_checkout(&self.folders).map(drop)
     }
 
     /// Call after [`note_outside_edits`](Self::note_outside_edits), with the baseline from before the call.

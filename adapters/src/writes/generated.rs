@@ -104,13 +104,8 @@ impl Generated {
         self.content(folder) == Content::Packages
     }
 
-    /// See [`super::hand_edits`].
-    pub(super) fn may_have_hand_edits(&self, folder: &Path, path: &Path) -> bool {
-        match self.content(folder) {
-            Content::Packages => true,
-            Content::Cache => path.parent() == Some(folder),
-            Content::Mixed | Content::Output => false,
-        }
+    pub(super) fn is_cache(&self, folder: &Path) -> bool {
+        self.content(folder) == Content::Cache
     }
 
     pub(super) fn add_folder(&mut self, folder: &Path, log: &mut LogWriter) {

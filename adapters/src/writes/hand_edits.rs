@@ -1,4 +1,4 @@
-//! Files that a person has edited or added among installed packages, or directly in a cache.
+//! Files that a person has edited or added among installed packages, or in a cache.
 //!
 //! An installer writes a folder's files together, and its own record last. So a later file is taken for a person's. Keeping all would
 //! fill the trash at each `npm ci`.
@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use gatefold_core::Time;
 
+use super::files_in_caches::FilesInCaches;
 use crate::python_packages::{folders_of, recorded_files, records_in};
 use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
@@ -38,6 +39,7 @@ pub(super) struct HandEdits {
     /// The files that the call has written, each with the time of its latest write.
     written: HashMap<PathBuf, SystemTime>,
     put_later: usize,
+    in_caches: FilesInCaches,
 }
 
 /// What the installers' records say.
@@ -58,6 +60,7 @@ impl HandEdits {
             installs: HashMap::new(),
             written: HashMap::new(),
             put_later: 0,
+            in_caches: FilesInCaches::default(),
         }
     }
 
@@ -123,6 +126,29 @@ impl HandEdits {
         } && changed < self.began;
         self.put_later += usize::from(is_later);
         is_later && self.put_later <= MOST_PUT_LATER
+    }
+
+    /// As [`is_endangered`](Self::is_endangered), for a path in the folder `cache`.
+    pub(super) fn is_endangered_in_cache(&mut self, cache: &Path, path: &Path) -> bool {
+        // Each tool that hides its cache has its own names for what is in it, and people seldom go in there.
+        if cache.file_name().is_some_and(|name| is_hidden(name.as_ref())) {
+            return path.parent() == Some(cache) && self.is_endangered(cache, path);
+        }
+        let file = self.root.join(path);
+        if cache.ends_with("__pycache__")
+            || !self
+                .in_caches
+                .may_be_users(&file, path.strip_prefix(cache).unwrap_or(path))
+        {
+            return false;
+        }
+        let written = self.note_write(path);
+        let about = file
+            .symlink_metadata()
+            .ok()
+            .filter(|about| about.is_file() && about.len() > 0);
+        let modified = about.and_then(|about| about.modified().ok());
+        modified.is_some_and(|modified| written.is_none_or(|written| modified > written + INSTALLING))
     }
 
     /// Returns the time of the call's last write of the file.

@@ -12,6 +12,8 @@ mod concurrent;
 mod copy_on_write;
 #[cfg(target_os = "linux")]
 mod file_locks;
+#[cfg(target_os = "linux")]
+mod files_in_caches;
 mod fingerprints;
 #[cfg(target_os = "linux")]
 mod generated;

@@ -88,7 +88,12 @@ impl Versions {
     }
 
     fn keep_hand_edit(&mut self, folder: &Path, path: &Path) -> io::Result<()> {
-        if self.generated.may_have_hand_edits(folder, path) && self.hand_edits.is_endangered(folder, path) {
+        let is_endangered = if self.generated.is_cache(folder) {
+            self.hand_edits.is_endangered_in_cache(folder, path)
+        } else {
+            self.generated.has_packages(folder) && self.hand_edits.is_endangered(folder, path)
+        };
+        if is_endangered {
             self.writer
                 .keep_save(path, &self.root.join(path))
                 .inspect_err(|_| self.hand_edits.forget_write(path))?;
@@ -297,7 +302,9 @@ impl Versions {
     pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let packages = self.generated.around(from).unwrap_or(from);
         // A later call may not know the folder by its new name.
-        if !to.starts_with(packages) && self.generated.has_packages(packages) {
+        if !to.starts_with(packages)
+            && (self.generated.has_packages(packages) || self.generated.is_cache(packages))
+        {
             for inner in files_below(&self.root.join(from), |_| true) {
                 self.keep_hand_edit(packages, &from.join(&inner))?;
                 self.hand_edits.note_write(&to.join(inner));

@@ -113,8 +113,14 @@ impl Secrets {
 
     /// Also masks `value`, under `name`.
     #[must_use]
-    pub fn with_value(mut self, name: &str, value: &str) -> Self {
-        self.add(name, value);
+    pub fn with_value(self, name: &str, value: &str) -> Self {
+        self.with_values([(name, value)].into_iter())
+    }
+
+    /// Also masks each value, under its name.
+    #[must_use]
+    pub fn with_values<'v>(mut self, named: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
+        named.for_each(|(name, value)| self.add(name, value));
         self.sorted()
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::internal::Run;
+use gatefold::internal::{Run, Secrets};
 use gatefold_adapters::{AdapterError, Checkout, RunWorkspace};
 use gatefold_core::RunId;
 
@@ -92,15 +92,19 @@ impl RunConfig {
         Ok(project.workspace(self.checkout(project)?, run))
     }
 
-    /// Masks all that the run has seen, even in a `.env` file that has changed since.
     pub(crate) fn mask(&self, project: &Project, run: &RunId, text: &str) -> String {
+        self.seen_secrets(project, run).mask(text).into_owned()
+    }
+
+    /// All that the run has seen, even in a file that has changed since.
+    pub(crate) fn seen_secrets(&self, project: &Project, run: &RunId) -> Secrets {
         let checkout = self
             .checkout(project)
             .unwrap_or_else(|_| project.checkout.clone());
         let workspace = project
             .workspace(checkout, run)
             .masking(self.secret_variables(&project.store));
-        workspace.secrets().mask(text).into_owned()
+        workspace.secrets()
     }
 
     pub(crate) fn workspace(&self, project: &Project, run: &RunId) -> Result<RunWorkspace> {

@@ -139,7 +139,7 @@ impl DirectCaller {
     }
 
     async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
-        mask(&mut input, &self.config.secrets(&self.project.store));
+        mask(&mut input, &self.config.seen_secrets(&self.project, &self.run.id));
         let mut call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
         let mut texts = Texts::default();
         if call.reads_outside() {

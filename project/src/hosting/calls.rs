@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatefold::internal::HostStep;
+use gatefold::internal::{HostStep, Secrets};
 use gatefold_adapters::hosts::{Answer, ChildResult, OpenCall, ToolCall, Turn};
 use gatefold_core::{Decision, Objection, Stage, Tool, ToolRequest};
 
@@ -59,7 +59,13 @@ pub(super) fn other_call(call: &ToolCall, turn: &mut Turn) -> Answer {
 }
 
 impl HostedRun {
-    fn request(&self, call: &ToolCall, alone: bool) -> (ToolRequest, String) {
+    /// The host's agents may have read any of the present files.
+    pub(super) fn secrets(&self) -> Result<Secrets> {
+        self.engine.workspace().note_all_credentials()?;
+        Ok(self.engine.workspace().secrets())
+    }
+
+    fn request(&self, call: &ToolCall, alone: bool, secrets: &Secrets) -> (ToolRequest, String) {
         let root = self.project.checkout.root();
         let is_outside = |folder: &PathBuf| {
             !root
@@ -76,10 +82,7 @@ impl HostedRun {
                 alone,
                 elsewhere,
             },
-            self.config
-                .secrets(&self.project.store)
-                .mask(&call.input.to_string())
-                .into_owned(),
+            secrets.mask(&call.input.to_string()).into_owned(),
         )
     }
 
@@ -95,6 +98,7 @@ impl HostedRun {
             &call,
             call.alone
                 .unwrap_or_else(|| turn.beside(&call.id).next().is_none()),
+            &self.secrets()?,
         );
         let is_transition = request.tool == Tool::Transition;
         let taken = self.take(HostStep::Request(request, input)).await?;
@@ -129,8 +133,9 @@ impl HostedRun {
 
     /// Records a subagent's result and returns the next instructions. `None` for a duplicate result.
     pub(super) async fn result(&mut self, call: &ToolCall, result: ChildResult) -> Result<Option<String>> {
-        let (request, input) = self.request(call, call.alone.unwrap_or(true));
-        let result = result.fetch(&self.config.limits, &self.engine.workspace().secrets());
+        let secrets = self.secrets()?;
+        let (request, input) = self.request(call, call.alone.unwrap_or(true), &secrets);
+        let result = result.fetch(&self.config.limits, &secrets);
         let taken = self.take(HostStep::Result(request, input, result)).await?;
         if taken.0.is_empty() {
             Ok(None)

@@ -62,10 +62,7 @@ impl HostedRun {
 
     pub async fn write(&mut self, call: String, content: &str) -> Result<ToolReply> {
         let taken = self
-            .take(HostStep::Submit(
-                call,
-                self.config.mask(&self.project, &self.run().id, content),
-            ))
+            .take(HostStep::Submit(call, self.secrets()?.mask(content).into_owned()))
             .await?;
         let told = self.after(&taken).await?;
         let gate = self

@@ -1,5 +1,6 @@
 //! A run as the description of a pull request.
 
+use gatefold::internal::Secrets;
 use gatefold_core::{Cause, Fact, Observation, Response, RunEnd, RunId, Stage, WaitKind, outcome};
 
 use super::change::Diff;
@@ -65,16 +66,7 @@ pub async fn summary(project: &Project, id: &RunId) -> Result<String> {
         let notice = format!("Follow-ups that are left out here, for length: {left_out}.\n");
         parts.splice(1..=left_out, [notice]);
     }
-    let text = parts.join("\n---\n\n");
-    let config = RunConfig::of(project, &records[0].run).await.ok();
-    // A run from elsewhere has no checkout here.
-    match config
-        .and_then(|config| config.checkout_workspace(project, id).ok())
-        .filter(|_| project.file.is_none())
-    {
-        Some(workspace) => Ok(workspace.mask_users_credentials(&text, None)?),
-        None => Ok(text),
-    }
+    Ok(parts.join("\n---\n\n"))
 }
 
 /// Gives a command the summary of its own run.
@@ -97,7 +89,13 @@ struct Writer<'a> {
 impl Writer<'_> {
     async fn whole(&self) -> Result<String> {
         let state = self.record.state();
-        let goal = self.project.text(&self.record.run.id, state.goal).await?;
+        let run = &self.record.run;
+        let config = RunConfig::of(self.project, run).await.ok();
+        let secrets = config
+            .as_ref()
+            .map(|config| config.seen_secrets(self.project, &run.id))
+            .unwrap_or_default();
+        let goal = self.project.text(&run.id, state.goal).await?;
         let sections = [
             (
                 if state.delivery.follows.is_some() {
@@ -105,14 +103,14 @@ impl Writer<'_> {
                 } else {
                     "Goal"
                 },
-                self.standing() + &block(&goal, self.quoted),
+                self.standing() + &block(&secrets.mask(&goal), self.quoted),
             ),
             (
                 if self.lands_parts() { "Tasks" } else { "Candidates" },
                 self.items().await?,
             ),
             ("Approach", self.approach().await?),
-            ("Files", self.list(self.files().await)),
+            ("Files", self.list(self.files(config, &secrets).await)),
             ("Reviews", self.reviews().await?),
             ("Checks", self.list(self.checks())),
             ("Approvals", self.list(self.approvals().await?)),
@@ -196,9 +194,8 @@ impl Writer<'_> {
         Ok(text)
     }
 
-    async fn files(&self) -> Vec<String> {
+    async fn files(&self, config: Option<RunConfig>, secrets: &Secrets) -> Vec<String> {
         let Record { run, .. } = self.record;
-        let config = RunConfig::of(self.project, run).await.ok();
         if let Some(Err(error)) = config
             .as_ref()
             .map(|config| config.check_can_mask_files(self.project, &run.id))
@@ -220,7 +217,7 @@ impl Writer<'_> {
                 .ok()
                 .map(|diff| diff.bytes),
         };
-        let Some((listing, config)) = listing.zip(config) else {
+        let Some(listing) = listing.filter(|_| config.is_some()) else {
             return vec!["The run's files are not here.".into()];
         };
         let file = |line: &str| match Vec::from_iter(line.splitn(3, '\t'))[..] {
@@ -228,7 +225,7 @@ impl Writer<'_> {
             [added, removed, path] => Some(format!("{} (+{added} −{removed})", span(path))),
             _ => None,
         };
-        let secrets = config.secrets(&self.project.store);
+
         let delivery = &run.state.delivery;
         let left_out = delivery
             .commits

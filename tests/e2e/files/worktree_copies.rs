@@ -194,3 +194,30 @@ fn a_password_that_a_command_prints_is_not_stored() {
         .says("[secret in db.local.yml]");
     assert!(!export.stdout.contains("madeup"));
 }
+
+#[test]
+fn a_password_is_masked_wherever_a_call_puts_it_and_whatever_becomes_of_its_file() {
+    let phases = "{ name = 'build', agent = 'builder', prompt = 'p', collect = 'out' }, { name = 'show', run = 'cat copy' }";
+    let code = "cat $C/db.local.yml $C/untracked.yml $C/app.py | tee copy $GATEFOLD_ARTIFACTS/out/report; rm -f db.local.yml; echo >untracked.yml";
+    let code = format!("mkdir -p $GATEFOLD_ARTIFACTS/out; {code}");
+    for flag in ["--worktree", "--sandbox=off"] {
+        let project = TestProject::new().after(FILES);
+        project.run_with_agent(phases, flag, &code).exits(0);
+        let export = project.gatefold("export r").exits(0).stdout;
+        for file in ["db.local.yml", "untracked.yml", "app.py"] {
+            assert!(export.contains(&format!("[secret in {file}]")), "{flag} {file}");
+        }
+        assert!(!export.contains("madeup"), "{flag}");
+    }
+}
+
+#[test]
+fn a_password_that_the_run_makes_up_or_that_is_committed_is_not_masked() {
+    let phases = format!("{BUILD}, {{ name = 'show', run = 'cat README fixture.yml *.local.yml' }}");
+    let code = "echo 'password: fixture001' >fixture.yml; echo 'password: fixture002' >>README; cat README fixture.yml";
+    let public = "echo '*.local.yml' >.gitignore; echo 'password: example003' | tee db.local.yml >>README; git add .; git commit -qm files";
+    let project = TestProject::new().after(public);
+    project.run_with_agent(&phases, "--sandbox=off", code).exits(0);
+    let export = project.gatefold("export r").exits(0).says("fixture002").stdout;
+    assert!(!export.contains("[secret"));
+}

@@ -200,3 +200,21 @@ fn secrets_are_masked_in_all_that_a_hook_records() {
     assert_eq!(project.shell("grep -rl hunter2 . || true"), "");
     has(&json!(project.artifacts()["handoff.md"]), "[secret TOKEN]");
 }
+
+#[test]
+fn a_password_from_a_private_file_is_masked_in_all_that_a_hook_records() {
+    let project =
+        TestProject::new().after("echo '*.yml' >>.git/info/exclude; echo 'password: madeup0001' >db.yml");
+    let parent = project.hosting("loop", "");
+    parent.writes(&format!("madeup0001\n\n{HANDOFF}"));
+    project.shell("echo 'token: madeup0002' >new.json");
+    parent.calls(
+        &json!({ "agent": "builder", "task": "madeup0001 madeup0002" }),
+        said("madeup0001 madeup0002"),
+    );
+    let export = project
+        .gatefold("export r")
+        .exits(0)
+        .says("[secret in db.yml] [secret in new.json]");
+    assert!(!export.stdout.contains("madeup"));
+}

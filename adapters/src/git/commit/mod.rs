@@ -19,7 +19,6 @@ use super::entry::{Difference, Edit};
 use super::trees::set_entries;
 use super::{Repository, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, Result};
-use crate::folder_cache::FolderCache;
 
 /// The note that has the snapshot of the run's latest commit.
 const LAST_COMMITTED: &str = "last-committed";
@@ -37,7 +36,9 @@ pub(crate) struct Committer<'a> {
     pub(crate) snapshots: &'a Snapshots,
     pub(crate) repository: &'a Repository,
     pub(crate) run: &'a RunId,
+    /// What no committed file may have.
     pub(crate) secrets: &'a Secrets,
+    pub(crate) mask: &'a dyn Fn(&str) -> String,
     /// Makes a folder in the trash.
     pub(crate) trash: &'a dyn Fn() -> Result<&'a std::path::Path>,
 }
@@ -128,7 +129,7 @@ impl Committer<'_> {
         self.ask_about_branch(request.key)?;
         self.publish(&new_tree, &head_tree)?;
         let parents: Vec<&str> = head.iter().flat_map(|head| ["-p", head]).collect();
-        let message = snapshots.mask_users_credentials(message, None, &FolderCache::default())?;
+        let message = (self.mask)(message);
         let message = format!("{}\n\n{TRAILER}: {run}\n", message.trim().replace('\0', ""));
         let commit_tree = repository.git(&[&["commit-tree", &new_tree], &parents[..]].concat());
         let id = commit_tree.input(message.as_bytes())?.text()?;

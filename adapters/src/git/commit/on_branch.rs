@@ -8,7 +8,7 @@ use gatefold_core::{Baseline, BranchCommit, QuestionKey};
 use super::plan::Planned;
 use super::{Committer, TRAILER, has_credential_name};
 use crate::error::Result;
-use crate::folder_cache::FolderCache;
+
 use crate::layout::TRASH;
 use crate::walk::changed_at;
 
@@ -71,14 +71,7 @@ impl Committer<'_> {
                     commit = repository.write_commit(
                         branch,
                         &tree,
-                        &format!(
-                            "{}\n\n{trailer}\n",
-                            snapshots.mask_users_credentials(
-                                &request.message,
-                                None,
-                                &FolderCache::default()
-                            )?
-                        ),
+                        &format!("{}\n\n{trailer}\n", (self.mask)(&request.message)),
                     )?;
                 }
                 repository.move_branch(branch, &commit)?;

@@ -206,8 +206,11 @@ pub(crate) async fn notify(project: &Project, config: &RunConfig, run: &RunId) -
             .kill_on_drop(true);
         let status = tokio::time::timeout(PATIENCE, shell.status()).await;
         config
-            .secrets(&project.store)
-            .mask(&String::from_utf8_lossy(&std::fs::read(said.path())?))
+            .mask(
+                project,
+                run,
+                &String::from_utf8_lossy(&std::fs::read(said.path())?),
+            )
             .lines()
             .for_each(|line| project.remark(line));
         status?

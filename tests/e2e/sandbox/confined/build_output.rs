@@ -186,8 +186,8 @@ fn a_hand_edit_among_packages_or_in_a_cache_goes_to_the_trash_and_nothing_else_t
         r#"printf 'node_modules\ntarget\n.venv\n' >>.git/info/exclude
         mkdir -p node_modules/x/dist node_modules/y node_modules/.cache target/debug .venv/lib
         for f in node_modules/x/dist/a.js node_modules/x/dist/b.js node_modules/x/dist/c.js node_modules/y/alone.js node_modules/.cache/a \
-            target/CACHEDIR.TAG target/debug/a .venv/pyvenv.cfg .venv/lib/a.py .venv/lib/b.py; do echo installed >$f; done
-        sleep 2.1; echo built | tee -a target/debug/a >>node_modules/.cache/a
+            target/CACHEDIR.TAG target/debug/a.o .venv/pyvenv.cfg .venv/lib/a.py .venv/lib/b.py; do echo installed >$f; done
+        sleep 2.1; echo built | tee -a target/debug/a.o >>node_modules/.cache/a
         echo mine 1 >node_modules/x/dist/a.js; sed -i 's/.*/mine 2/' node_modules/y/alone.js .venv/lib/a.py; echo mine 3 >target/notes"#,
     );
     project
@@ -234,4 +234,26 @@ fn a_file_that_no_record_of_pips_lists_goes_to_the_trash_even_from_before_the_la
     );
     project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
     assert_eq!(project.shell("grep -rh . .gatefold/trash/*"), "mine\n");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_file_deep_in_a_cache_goes_to_the_trash_and_cargos_output_does_not() {
+    let files = r#"echo target >>.git/info/exclude; mkdir -p target/debug; cd target; echo tag >CACHEDIR.TAG; echo built >.rustc_info.json; cd debug
+        mkdir -p deps data .fingerprint/a incremental/a-1z build/a-0123456789abcdef/out ../doc/a
+        echo built | tee app app.d liba.rlib liba.d deps/liba-0123456789abcdef.rlib .fingerprint/a/lib incremental/a-1z/graph.bin \
+            build/a-0123456789abcdef/out/a.rs >../doc/a/index.html
+        for f in app.toml .env data/users.db deps/libmine.so; do echo mine $f >$f; done"#;
+    for removal in [
+        "echo built >target/debug/new; rm -r target",
+        "mv target old; rm -r old",
+        "mv target/debug old; rm -r old",
+        "find target -type f | while read f; do echo built >$f; echo built again >$f; done",
+    ] {
+        let project = project_with(removal);
+        project.shell(files);
+        project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
+        let kept = project.shell("grep -rh . .gatefold/trash/* | LC_ALL=C sort -u | cut -c6- | xargs");
+        assert_eq!(kept, ".env app.toml data/users.db deps/libmine.so\n", "{removal}");
+    }
 }

@@ -1,0 +1,147 @@
+//! The passwords and tokens in those of the user's settings files and source files that no commit has.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gatefold::internal::{Secrets, is_certain_name};
+
+use super::credentials_in_settings::credentials_in_settings;
+use super::private_files::name_of;
+use super::untracked::is_source;
+use super::{Git, Snapshots};
+use crate::error::Result;
+use crate::layout::checkout_of;
+use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
+use crate::writes::Stamp;
+
+/// The versions of files whose credentials are saved for masking.
+const SEARCHED: &str = "searched-for-credentials";
+const SETTINGS_EXTENSIONS: &str =
+    "bash cfg cnf conf config env http ini json local properties sh tfvars toml txt xml yaml yml";
+/// Settings are read before code, and the shallowest first. An ignored folder may have any number of data files with those extensions.
+const MOST_FILES: usize = 500;
+const MOST_BYTES: u64 = 64 << 10;
+/// Each costs a search of every written file, and of all output.
+const MOST_CREDENTIALS: usize = 500;
+
+pub(super) struct Credential {
+    /// The user's file that has it.
+    pub(super) file: PathBuf,
+    pub(super) value: String,
+    spellings: Secrets,
+    /// Otherwise it only looks generated, as some names in code do.
+    is_named: bool,
+}
+
+pub(super) struct SearchedFile {
+    name: PathBuf,
+    place: PathBuf,
+    stamp: Stamp,
+}
+
+impl Snapshots {
+    /// Gives `save` a name and a value for each credential that must be masked. It reads no version of a file twice.
+    /// Each of the `files` is a name, and the place of a version of it.
+    pub(crate) fn find_credentials_to_mask(
+        &self,
+        files: impl Iterator<Item = (PathBuf, PathBuf)>,
+        save: impl FnOnce(Vec<(String, String)>) -> Result<()>,
+    ) -> Result<()> {
+        let mut files = files_to_search(files);
+        let present = Vec::from_iter(files.iter().map(|file| file.stamp));
+        let searched: HashSet<Stamp> = self.json_note(SEARCHED).unwrap_or_default();
+        files.retain(|file| !searched.contains(&file.stamp));
+        if files.is_empty() {
+            return Ok(());
+        }
+        let mut found = credentials_of(&files);
+        found.retain(|credential| credential.is_named);
+        if !found.is_empty() {
+            let committed = [self
+                .at(checkout_of(&self.root).unwrap_or(&self.root))?
+                .tree_of_head()?];
+            found.retain(|credential| !self.has_text(&committed, &credential.value));
+            save(Vec::from_iter(
+                found
+                    .into_iter()
+                    .map(|credential| (credential.label(), credential.value)),
+            ))?;
+        }
+        self.set_json_note(SEARCHED, &present)
+    }
+
+    pub(super) fn has_text(&self, trees: &[String], text: &str) -> bool {
+        let search = self.git(&["grep", "--quiet", "--fixed-strings", "-f", "-"]);
+        let search = trees.iter().fold(search, Git::argument);
+        search
+            .input(text.as_bytes())
+            .is_ok_and(|search| search.run().is_ok())
+    }
+}
+
+impl Credential {
+    pub(super) fn is_in(&self, text: &str) -> bool {
+        self.spellings.found_in(text).is_some()
+    }
+
+    /// It may end up in Markdown, or in a command's argument.
+    fn label(&self) -> String {
+        let is_special = |c: char| !c.is_alphanumeric() && !"./_-".contains(c);
+        format!("in {}", name_of(&self.file).replace(is_special, "_"))
+    }
+}
+
+/// Each of the `files` is a name, and the place of a version of it.
+pub(super) fn files_to_search(files: impl Iterator<Item = (PathBuf, PathBuf)>) -> Vec<SearchedFile> {
+    let mut files = Vec::from_iter(files.filter(|(name, _)| {
+        (is_named_like_settings(name) || is_source(name) || name.extension().is_none())
+            && !name.ancestors().any(is_build_output)
+    }));
+    files.sort_by_cached_key(|(name, _)| (!is_named_like_settings(name), name.iter().count(), name.clone()));
+    let small = files.into_iter().filter_map(|(name, place)| {
+        let about = fs::metadata(&place)
+            .ok()
+            .filter(|about| about.is_file() && about.len() <= MOST_BYTES)?;
+        let stamp = Stamp::from(&about);
+        Some(SearchedFile { name, place, stamp })
+    });
+    small.take(MOST_FILES).collect()
+}
+
+pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
+    let mut by_certainty = [Vec::new(), Vec::new()];
+    for SearchedFile { name, place, .. } in files {
+        let text = read_text(place, MOST_BYTES).unwrap_or_default();
+        // A file such as `db_password.txt` has only the value.
+        let text = match name.file_stem().and_then(|stem| stem.to_str()) {
+            Some(stem) if is_certain_name(stem) => format!("{stem} {}", text.trim_start_matches('\u{feff}')),
+            _ => text,
+        };
+        let is_code = is_source(name) && !is_named_like_settings(name);
+        for (all, values) in by_certainty
+            .iter_mut()
+            .zip(credentials_in_settings(&text, is_code))
+        {
+            all.extend(values.into_iter().map(|value| (name, value.to_owned())));
+        }
+    }
+    let named = by_certainty[0].len();
+    let found = by_certainty
+        .into_iter()
+        .flatten()
+        .take(MOST_CREDENTIALS)
+        .enumerate();
+    Vec::from_iter(found.map(|(number, (name, value))| Credential {
+        is_named: number < named,
+        file: name.clone(),
+        spellings: Secrets::default().with_value("", &value),
+        value,
+    }))
+}
+
+/// That includes `.npmrc` and `.pgpass`.
+fn is_named_like_settings(file: &Path) -> bool {
+    has_extension(file, SETTINGS_EXTENSIONS)
+        || (file.extension().is_none() && file.file_name().is_some_and(|name| is_hidden(name.as_ref())))
+}
