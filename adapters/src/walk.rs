@@ -96,7 +96,7 @@ pub(crate) fn is_among_packages(file: &Path) -> bool {
         .any(|folder| PACKAGE_FOLDERS.iter().any(|name| folder == *name))
 }
 
-/// None if the folder cannot be read.
+/// A folder that cannot be read has none.
 pub(crate) fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder)
         .into_iter()

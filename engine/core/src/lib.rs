@@ -55,8 +55,8 @@ pub use spec::Tools;
 pub use spec::problem::Problem;
 pub use state::{
     Activity, Apply, Baseline, ClosedWait, Delegation, Delivery, Due, EndedTask, Fan, FunctionRecord,
-    Hosting, Lead, LoggedVerdict, Part, Progress, QuestionKey, RunStatus, SandboxRecord, Scope, Stage, State,
-    Task, Visit, Wait, Want, Worktree, WorktreeStage,
+    Hosting, Lead, LoggedVerdict, Part, Progress, QuestionKey, RunStatus, SandboxRecord, Scope, Stage,
+    StalePass, State, Task, Visit, Wait, Want, Worktree, WorktreeStage,
 };
 pub(crate) use state::{CatchUp, Thread};
 pub use step::{

@@ -124,10 +124,18 @@ pub async fn put_on_branch(
         error => error.into(),
     };
     let earlier_goals = earlier_goals(project, &run).await?;
+    let workflow = project.engine.workflow(&run).await?;
     let request = async |run: &Run, branch: Branch| {
         let request = project
             .engine
-            .branch_request(run, &Address::default(), key, branch, passed, run.state.goal)
+            .branch_request(
+                (run, &workflow),
+                &Address::default(),
+                key,
+                branch,
+                passed,
+                run.state.goal,
+            )
             .await?;
         Result::<_>::Ok(gatefold::internal::BranchRequest {
             baseline: files.baseline.clone(),

@@ -70,12 +70,22 @@ impl Committer<'_> {
         parent: Option<&str>,
         tree: &str,
     ) -> Option<&'r str> {
-        // A snapshot that cannot be committed, as when it has a secret, gives no commit at all.
-        let (phase, _) = rejected.iter().find(|(_, snapshot)| {
-            self.plan(baseline, parent, snapshot)
-                .is_ok_and(|planned| planned.tree == tree)
-        })?;
+        let (phase, _) = rejected
+            .iter()
+            .find(|(_, snapshot)| self.would_commit(baseline, parent, snapshot, &[tree]))?;
         Some(phase)
+    }
+
+    /// Whether a commit of `snapshot` would have one of `trees`. One that cannot be committed, as when it has a secret, would not.
+    pub(super) fn would_commit(
+        &self,
+        baseline: &Baseline,
+        parent: Option<&str>,
+        snapshot: &str,
+        trees: &[&str],
+    ) -> bool {
+        self.plan(baseline, parent, snapshot)
+            .is_ok_and(|planned| trees.contains(&&*planned.tree))
     }
 
     /// The phase that has rejected this snapshot, or one that differs only in files that no commit would have.

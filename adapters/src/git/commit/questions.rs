@@ -1,7 +1,7 @@
 //! What only the user can decide about a commit. Each question holds the commit once, and `retry` is the answer.
 
 use gatefold::internal::CommitRequest;
-use gatefold_core::{Baseline, QuestionKey};
+use gatefold_core::{Baseline, QuestionKey, StalePass};
 
 use super::{Committer, LAST_COMMITTED};
 use crate::error::{AdapterError, Result, listed_briefly};
@@ -75,24 +75,20 @@ impl Committer<'_> {
         )
     }
 
-    /// A pass still holds if only files that stay out of the commit have changed since. One of the parent's files is not about this change.
+    /// `trees` are the parent's and the new commit's. A pass still holds if its snapshot would give the new tree too, as when only
+    /// files that stay out of the commit have changed since. If it would give the parent's tree, the pass is not about this change.
     pub(super) fn ask_about_stale_passes(
         &self,
         key: QuestionKey,
-        passes: &[(String, String)],
+        passes: &[StalePass],
         baseline: &Baseline,
         parent: Option<&str>,
         trees @ [parent_tree, tree]: [&str; 2],
     ) -> Result<()> {
-        let is_stale = |snapshot: &str| {
-            !self
-                .plan(baseline, parent, snapshot)
-                .is_ok_and(|planned| trees.contains(&&*planned.tree))
-        };
         let stale = passes
             .iter()
-            .filter(|(_, snapshot)| parent_tree != tree && is_stale(snapshot));
-        let phases = Vec::from_iter(stale.map(|(phase, _)| phase.clone()));
+            .filter(|pass| parent_tree != tree && !self.would_commit(baseline, parent, &pass.tree, &trees));
+        let phases = Vec::from_iter(stale.map(|pass| pass.phase.clone()));
         if phases.is_empty() {
             return Ok(());
         }

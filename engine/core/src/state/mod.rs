@@ -40,6 +40,7 @@ pub use questions::QuestionKey;
 pub(crate) use returns::CatchUp;
 pub use sandbox::SandboxRecord;
 use serde::{Deserialize, Serialize};
+pub use stale_passes::StalePass;
 pub use wants::{Due, RunStatus, Want};
 pub use worktree::{Worktree, WorktreeStage};
 
@@ -51,7 +52,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 29;
+const SNAPSHOT_LAYOUT: u32 = 30;
 
 /// The state of a run. The default is a run with no events.
 ///
@@ -224,8 +225,8 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// The files that an objection of this phase, or of a phase or a task inside it, stands against.
     pub(crate) objected_to: BTreeSet<Tree>,
-    /// The passes in its nested mode that were not about the files on which that ended.
-    pub(crate) stale_inside: Vec<stale_passes::Pass>,
+    /// The passes that its own outcome does not stand for: its tasks', and those of its nested mode that were stale when that ended.
+    pub(crate) passes_inside: Vec<stale_passes::Pass>,
     /// The visit that reached `outcome`.
     pub(crate) judged_at: Option<Address>,
     /// The number of the event that set `outcome`, or that wrote the phase's artifact.

@@ -162,11 +162,11 @@ impl State {
         if !at.is_item()
             && self
                 .progress(at)
-                .is_some_and(|phase| !phase.objected_to.is_empty() || !phase.stale_inside.is_empty())
+                .is_some_and(|phase| !phase.objected_to.is_empty() || !phase.passes_inside.is_empty())
         {
             self.phase(at, |phase| {
                 phase.objected_to.clear();
-                phase.stale_inside.clear();
+                phase.passes_inside.clear();
             });
         }
     }
@@ -182,10 +182,7 @@ impl State {
 
     /// A task's objections are kept by its lead's phase, so asking another task about the same files does not answer them.
     fn hand_on(&mut self, at: &Address, rejected: Vec<Tree>) {
-        let mut holder = at.clone();
-        while let Some(lead) = holder.lead() {
-            holder = lead;
-        }
+        let holder = at.outermost_lead();
         if self.worktree_key(&holder) == self.worktree_key(&holder.scope()) {
             self.phase(&holder, |phase| phase.objected_to.extend(rejected));
         }

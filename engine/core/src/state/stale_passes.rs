@@ -6,23 +6,40 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::objections::is_response_to_lead;
 use crate::mode::{Reach, Requirement};
-use crate::{Address, Cause, Kind, Mode, Progress, Scope, State, Tree, Workflow};
+use crate::{Address, Cause, Kind, Mode, Outcome, Progress, Scope, State, Tree, Workflow};
 
 /// A phase's latest pass of a version of the run's change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pass {
-    /// Each is a mode's key and one of its phases, the outermost first. The last has passed.
-    phases: Vec<(String, String)>,
+    /// The outermost first. The last has passed.
+    phases: Vec<PhaseName>,
     tree: String,
     has_changed_files: bool,
 }
 
+/// A phase or a role, and the key of its mode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct PhaseName {
+    mode: String,
+    name: String,
+}
+
+/// A pass of another snapshot than the one that is to be committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct StalePass {
+    /// The phase's path, such as `work/test`.
+    pub phase: String,
+    pub tree: String,
+}
+
 impl State {
-    /// The phases whose pass is about another snapshot than the `tree` that the visit `at` commits, each with that snapshot.
+    /// The passes of other snapshots than the `tree` that the visit `at` commits.
     /// The root's address stands for a commit after the run's end.
     #[doc(hidden)]
-    pub fn stale_passes(&self, workflow: &Workflow, at: &Address, tree: &str) -> Vec<(String, String)> {
+    pub fn stale_passes(&self, workflow: &Workflow, at: &Address, tree: &str) -> Vec<StalePass> {
         let mut passes = Vec::new();
         if at.is_root() || self.delivery.ending.as_ref() == Some(at) {
             let named = workflow.root().needed_for(&[Reach::End]);
@@ -49,11 +66,9 @@ impl State {
             }
         }
         passes.retain(|pass| pass.tree != tree && pass.is_needed(workflow));
-        Vec::from_iter(passes.into_iter().map(|Pass { phases, tree, .. }| {
-            (
-                Vec::from_iter(phases.into_iter().map(|(_, phase)| phase)).join("/"),
-                tree,
-            )
+        Vec::from_iter(passes.into_iter().map(|Pass { phases, tree, .. }| StalePass {
+            phase: Vec::from_iter(phases.into_iter().map(|phase| phase.name)).join("/"),
+            tree,
         }))
     }
 
@@ -103,10 +118,8 @@ impl State {
                 tree: tree.to_owned(),
                 has_changed_files: phase.idle_rounds == 0,
             });
-            for mut pass in own.into_iter().chain(phase.stale_inside.iter().cloned()) {
-                pass.phases.insert(0, (scope.mode.clone(), name.clone()));
-                passes.push(pass);
-            }
+            let all = own.into_iter().chain(phase.passes_inside.iter().cloned());
+            passes.extend(all.map(|pass| pass.inside(scope, name)));
         }
         passes
     }
@@ -119,18 +132,72 @@ impl State {
 
     /// The mode of the visit `at` has ended. Its outcome stands only for the passes on its last files.
     pub(super) fn hand_on_stale_passes(&mut self, at: &Address, ended: &Scope) {
-        // A lead may leave any task out, so no pass of one is needed.
-        if at.is_root() || at.task().is_some() {
-            return;
-        }
         let mut stale = self.passes_in(ended);
         stale.retain(|pass| !matches!(&ended.tree, Some(Tree::Git(last)) if *last == pass.tree));
+        if at.task().is_some() {
+            return self.replace_passes_of_role(at, stale, |_| true);
+        }
         for pass in stale {
             self.phase(at, |phase| {
                 phase
-                    .stale_inside
+                    .passes_inside
                     .retain(|of_earlier_item| of_earlier_item.phases != pass.phases);
-                phase.stale_inside.push(pass);
+                phase.passes_inside.push(pass);
+            });
+        }
+    }
+
+    /// Call before the task `at` ends. A lead may leave a role out, but must not let its pass stand for files that have changed since.
+    pub(super) fn note_pass_of_task(&mut self, at: &Address) {
+        let Some(visit) = self.visits.get(at) else { return };
+        let is_verdict = |outcome: &&Outcome| outcome.judges_files() && !is_response_to_lead(at, outcome);
+        let Some(outcome) = visit.outcome.as_ref().filter(is_verdict) else {
+            return;
+        };
+        // An agent that has changed the files only reports on its own work.
+        let is_judge = outcome.cause == Cause::NestedMode || visit.first_tree == outcome.tree;
+        // By now the change in a task's worktree has been merged.
+        let tree = match self.worktrees.get(at).and_then(|own| own.change()) {
+            Some((from, to)) if from != to => self.latest_tree_at(&self.merge_target(at)),
+            _ => outcome.git_tree(),
+        };
+        let is_about_work = |tree: &&str| self.delivery.first_write.is_some() && !self.is_before_change(tree);
+        let pass = tree
+            .filter(|_| outcome.passed && is_judge)
+            .filter(is_about_work)
+            .map(|tree| Pass {
+                phases: Vec::new(),
+                tree: tree.to_owned(),
+                has_changed_files: false,
+            });
+        self.replace_passes_of_role(at, Vec::from_iter(pass), |earlier| earlier.phases.len() == 1);
+    }
+
+    /// The outermost lead's phase keeps the passes of each role's latest task.
+    fn replace_passes_of_role(
+        &mut self,
+        task: &Address,
+        passes: Vec<Pass>,
+        replaces: impl Fn(&Pass) -> bool,
+    ) {
+        let Some(scope) = self.scopes.get(&task.scope()) else {
+            return;
+        };
+        let passes = Vec::from_iter(passes.into_iter().map(|pass| pass.inside(scope, task.phase())));
+        let is_replaced = |earlier: &Pass| earlier.outermost() == task.phase() && replaces(earlier);
+        let lead = task.outermost_lead();
+        // A lead with a worktree of its own may be one of several candidates.
+        if self.worktree_key(&lead) != self.worktree_key(&lead.scope()) {
+            return;
+        }
+        if !passes.is_empty()
+            || self
+                .progress(&lead)
+                .is_some_and(|phase| phase.passes_inside.iter().any(is_replaced))
+        {
+            self.phase(&lead, |phase| {
+                phase.passes_inside.retain(|earlier| !is_replaced(earlier));
+                phase.passes_inside.extend(passes);
             });
         }
     }
@@ -147,7 +214,18 @@ impl State {
 
 impl Pass {
     fn outermost(&self) -> &str {
-        self.phases.first().map_or("", |(_, phase)| phase)
+        self.phases.first().map_or("", |phase| &phase.name)
+    }
+
+    fn inside(mut self, scope: &Scope, name: &str) -> Self {
+        self.phases.insert(
+            0,
+            PhaseName {
+                mode: scope.mode.clone(),
+                name: name.to_owned(),
+            },
+        );
+        self
     }
 
     /// The engine holds a commit to the `named` phases themselves, but not to the passes inside them.
@@ -155,19 +233,33 @@ impl Pass {
         self.phases.len() > 1 && is_among(self.outermost(), named)
     }
 
-    /// A command that has used its write tools, such as a formatter, is no check. A nested mode's rules for `end` may leave a phase out.
+    /// A command that has used its write tools, such as a formatter, is no check.
     fn is_needed(&self, workflow: &Workflow) -> bool {
         let own = self
             .phases
             .last()
-            .and_then(|(mode, phase)| workflow.mode(mode)?.phase(phase));
-        let is_left_out = |(mode, phase): &(String, String)| {
-            let named = workflow.mode(mode).map(|mode| mode.needed_for(&[Reach::End]));
-            named.is_some_and(|named| !named.is_empty() && !is_among(phase, &named))
-        };
-        !own.is_some_and(|phase| {
+            .and_then(|phase| workflow.mode(&phase.mode)?.phase(&phase.name));
+        let is_formatter = own.is_some_and(|phase| {
             matches!(phase.kind, Kind::Run { .. }) && phase.writes() && self.has_changed_files
-        }) && !self.phases.iter().skip(1).any(is_left_out)
+        });
+        !is_formatter
+            && !self
+                .phases
+                .iter()
+                .skip(1)
+                .any(|phase| phase.is_left_out(workflow))
+    }
+}
+
+impl PhaseName {
+    /// Whether its mode's rules for `end` name only other phases. They cannot name a role.
+    fn is_left_out(&self, workflow: &Workflow) -> bool {
+        workflow.mode(&self.mode).is_some_and(|mode| {
+            let named = mode.needed_for(&[Reach::End]);
+            !named.is_empty()
+                && !is_among(&self.name, &named)
+                && mode.phase(&self.name).is_some_and(|phase| !phase.is_task)
+        })
     }
 }
 

@@ -132,6 +132,12 @@ impl Address {
         )
     }
 
+    /// The visit itself, unless it is a task.
+    pub(crate) fn outermost_lead(&self) -> Self {
+        self.lead()
+            .map_or_else(|| self.clone(), |lead| lead.outermost_lead())
+    }
+
     /// The enclosing visits, innermost first.
     #[doc(hidden)]
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {

@@ -70,12 +70,19 @@ impl Driver {
                 let request = match run.state.worktree_of(&attempt.at) {
                     Some(_) => {
                         engine
-                            .branch_request_of_part(run, &attempt.at, key, branch, &tree, message)
+                            .branch_request_of_part(
+                                (run, &self.workflow),
+                                &attempt.at,
+                                key,
+                                branch,
+                                &tree,
+                                message,
+                            )
                             .await?
                     }
                     None => {
                         engine
-                            .branch_request(run, &attempt.at, key, branch, &tree, message)
+                            .branch_request((run, &self.workflow), &attempt.at, key, branch, &tree, message)
                             .await?
                     }
                 };

@@ -1,6 +1,8 @@
 //! What a commit on a run's branch is made from.
 
-use gatefold_core::{Address, Baseline, Branch, Decision, Fact, Hash, QuestionKey, Refusal, Tree};
+use gatefold_core::{
+    Address, Baseline, Branch, Decision, Fact, Hash, QuestionKey, Refusal, StalePass, Tree, Workflow,
+};
 
 use crate::{Engine, Result, Run};
 
@@ -23,8 +25,8 @@ pub struct BranchRequest {
     pub rejected: Vec<(String, String)>,
     /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
-    /// The phases whose last pass is about another snapshot, each with that. A person decides if its commit would differ.
-    pub stale_passes: Vec<(String, String)>,
+    /// A person decides if a commit of one of their snapshots would differ from this one.
+    pub stale_passes: Vec<StalePass>,
     /// The message, without the trailer that names the run.
     pub message: String,
 }
@@ -34,7 +36,7 @@ impl Engine {
     /// For the visit `at`, or for the root after the run's end. `subject` is the text that the message begins with.
     pub async fn branch_request(
         &self,
-        run: &Run,
+        (run, workflow): (&Run, &Workflow),
         at: &Address,
         key: QuestionKey,
         branch: Branch,
@@ -73,7 +75,7 @@ impl Engine {
                 Vec::new()
             },
             still_objecting: run.state.still_objecting_to_commit(tree),
-            stale_passes: run.state.stale_passes(&self.workflow(run).await?, at, tree),
+            stale_passes: run.state.stale_passes(workflow, at, tree),
             message,
         })
     }
@@ -81,7 +83,7 @@ impl Engine {
     /// The same for a visit in a part's worktree. It reads no history, since a run may land many parts.
     pub(crate) async fn branch_request_of_part(
         &self,
-        run: &Run,
+        (run, workflow): (&Run, &Workflow),
         at: &Address,
         key: QuestionKey,
         branch: Branch,
@@ -107,7 +109,7 @@ impl Engine {
             published: None,
             rejected: Vec::new(),
             still_objecting: Vec::new(),
-            stale_passes: state.stale_passes(&self.workflow(run).await?, at, tree),
+            stale_passes: state.stale_passes(workflow, at, tree),
             message: as_message(self.text(&run.id, subject).await?.as_str()) + &verdicts(&passed),
         })
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gatefold_core::{
-    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, Revision, Texts, Time,
-    UntrackedChanges, WorkspaceView,
+    Baseline, Branch, BranchCommit, Inspection, Limits, MergeRequest, MergedFiles, Revision, StalePass,
+    Texts, Time, UntrackedChanges, WorkspaceView,
 };
 
 use crate::{BoxError, BranchRequest};
@@ -136,8 +136,8 @@ pub struct CommitRequest {
     pub earlier_objections: Vec<(String, String)>,
     /// The phases whose last verdict was an objection to an earlier run's change.
     pub still_objecting: Vec<String>,
-    /// The phases whose last pass is about another snapshot, each with that. A person decides if its commit would differ.
-    pub stale_passes: Vec<(String, String)>,
+    /// A person decides if a commit of one of their snapshots would differ from this one.
+    pub stale_passes: Vec<StalePass>,
 }
 
 /// The worktree of a part or a task.

@@ -5,10 +5,11 @@
 mod agents;
 mod backlog;
 mod export;
-mod follow_up;
+
 mod host;
 mod ledger;
 mod process;
+mod questions;
 mod service;
 mod team;
 mod user;

@@ -68,6 +68,7 @@ pub(crate) struct Tally {
     pub(crate) conflicts: u64,
     pub(crate) dropped_items: u64,
     pub(crate) held_commits: u64,
+    pub(crate) stale_passes: u64,
     pub(crate) runs: u64,
     /// The kinds of event that the finished runs have had.
     pub(crate) kinds: BTreeSet<u8>,
@@ -76,7 +77,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn counts(&mut self) -> [&mut u64; 18] {
+    fn counts(&mut self) -> [&mut u64; 19] {
         let Self {
             crashes,
             power_cuts,
@@ -95,6 +96,7 @@ impl Tally {
             conflicts,
             dropped_items,
             held_commits,
+            stale_passes,
             runs,
             kinds: _,
             digest: _,
@@ -117,6 +119,7 @@ impl Tally {
             conflicts,
             dropped_items,
             held_commits,
+            stale_passes,
             runs,
         ]
     }

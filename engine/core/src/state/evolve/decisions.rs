@@ -49,7 +49,10 @@ impl State {
                 self.visit(at, |visit| visit.activity = Activity::Leading);
             }
             Decision::TaskStopping { at } => self.stop_task(at),
-            Decision::TaskEnded { at } => self.end_task(at),
+            Decision::TaskEnded { at } => {
+                self.note_pass_of_task(at);
+                self.end_task(at);
+            }
             Decision::SignalTaken { at } => self.mailbox.take(at),
             Decision::ModeEnded { at, .. } => {
                 if let Some(scope) = self.scopes.remove(at) {

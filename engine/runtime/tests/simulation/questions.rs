@@ -1,24 +1,31 @@
-//! A follow-up's commit waits for a person while a phase that objected in the earlier run has not judged again.
+//! A commit waits for a person if a pass is stale, or if a phase that objected in an earlier run has not judged again.
 
 use std::collections::BTreeSet;
 
 use gatefold::BoxError;
-use gatefold_core::{Decision, Fact, Observation, QuestionKey, Response, WaitKind};
+use gatefold_core::{Decision, Fact, Observation, QuestionKey, Response, StalePass, WaitKind};
 
 use crate::agents::Files;
 
 impl Files {
     /// Refuses once, as the real workspace does. What the engine has asked for is compared with the log.
-    pub(crate) async fn hold(&self, key: QuestionKey, still_objecting: &[String]) -> Result<(), BoxError> {
+    pub(crate) async fn hold(
+        &self,
+        key: QuestionKey,
+        still_objecting: &[String],
+        stale: &[StalePass],
+    ) -> Result<(), BoxError> {
         let Self(process, (run, _), engine) = self;
         let follows = engine.load(run).await?.state.delivery.follows.clone();
-        if follows.is_none_or(|earlier| earlier.base.is_none()) {
+        let has_earlier_change = follows.is_some_and(|earlier| earlier.base.is_some());
+        if !has_earlier_change && stale.is_empty() {
             return Ok(());
         }
+        let mut unrecorded = Vec::from_iter(stale);
         let (mut silent, mut holds, mut has_responded) = (BTreeSet::new(), BTreeSet::new(), false);
         for entry in engine.history(run).await? {
             match entry.event.fact {
-                Fact::Observed(Observation::HistoryInherited { history }) => {
+                Fact::Observed(Observation::HistoryInherited { history }) if has_earlier_change => {
                     let objections = history.objections.into_iter();
                     silent.extend(
                         objections
@@ -26,8 +33,9 @@ impl Files {
                             .map(|own| own.phase),
                     );
                 }
-                Fact::Decided(Decision::OutcomeReached { at, .. }) => {
-                    _ = silent.remove(&at.label_across_runs())
+                Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
+                    silent.remove(&at.label_across_runs());
+                    unrecorded.retain(|pass| !(outcome.passed && pass.phase.ends_with(at.phase())));
                 }
                 Fact::Decided(Decision::WaitOpened {
                     wait,
@@ -46,14 +54,27 @@ impl Files {
         if let Some(phase) = silent.iter().find(|phase| !still_objecting.contains(phase)) {
             world.violate(format!("{run} commits without a verdict of {phase}"));
         }
-        if still_objecting.is_empty() {
+        if let Some(pass) = unrecorded.first() {
+            world.violate(format!(
+                "{run} asks about a pass that {} has never given",
+                pass.phase
+            ));
+        }
+        let phases = Vec::from_iter(
+            still_objecting
+                .iter()
+                .chain(stale.iter().map(|pass| &pass.phase))
+                .cloned(),
+        );
+        if phases.is_empty() {
             return Ok(());
         }
-        let question = world.questions.entry((run.clone(), still_objecting.to_vec()));
+        let question = world.questions.entry((run.clone(), phases));
         let asked = question.or_insert(key);
         if !key.answers(*asked) {
             *asked = key;
-            world.tally.held_commits += 1;
+            world.tally.held_commits += u64::from(!still_objecting.is_empty());
+            world.tally.stale_passes += stale.len() as u64;
             return Err("a phase has not judged again".into());
         }
         if !has_responded {
