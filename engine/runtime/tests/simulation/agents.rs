@@ -306,8 +306,13 @@ impl Workspace for Files {
 
     async fn commit_change(&self, request: &CommitRequest) -> std::result::Result<Option<Commit>, BoxError> {
         let tree = request.tree.as_str();
-        self.hold(request.key, &request.still_objecting, &request.stale_passes)
-            .await?;
+        self.hold(
+            request.key,
+            &request.still_objecting,
+            &request.stale_passes,
+            &request.tree,
+        )
+        .await?;
         self.0.step().await;
         let mut world = self.0.world.lock();
         if request
@@ -338,8 +343,13 @@ impl Workspace for Files {
         &self,
         request: &BranchRequest,
     ) -> std::result::Result<Option<BranchCommit>, BoxError> {
-        self.hold(request.key, &request.still_objecting, &request.stale_passes)
-            .await?;
+        self.hold(
+            request.key,
+            &request.still_objecting,
+            &request.stale_passes,
+            &request.tree,
+        )
+        .await?;
         self.0.step().await;
         let commit = self.0.world.lock().land(&self.1, request);
         self.0.step().await;

@@ -3,9 +3,26 @@
 use std::collections::BTreeSet;
 
 use gatefold::BoxError;
-use gatefold_core::{Decision, Fact, Observation, QuestionKey, Response, StalePass, WaitKind};
+use gatefold::internal::NewRun;
+use gatefold::modes::load_texts;
+use gatefold_core::{Decision, Fact, Limits, Observation, QuestionKey, Response, RunId, StalePass, WaitKind};
 
 use crate::agents::Files;
+
+/// It edits after its review, and has no rule that says whether a commit needs that.
+const POLISH: &str = r#"format = 1
+name = "polish"
+phase = [
+    { name = "build", agent = "builder", prompt = "p" },
+    { name = "review", agent = "reviewer", tools = "read", prompt = "End with S: VALUE", gate = { marker = "S", pass = "clean", others = "blocking" }, on = { blocking = "build" }, max_rounds = 3 },
+    { name = "polish", agent = "builder", prompt = "p" },
+    { name = "check", run = "c", commit = true },
+]"#;
+
+pub(crate) fn new_run(id: &RunId) -> NewRun {
+    let workflow = load_texts(&[("polish.toml", POLISH)], &Limits::default()).unwrap();
+    NewRun::new(id.clone(), workflow.into(), "the goal")
+}
 
 impl Files {
     /// Refuses once, as the real workspace does. What the engine has asked for is compared with the log.
@@ -14,14 +31,19 @@ impl Files {
         key: QuestionKey,
         still_objecting: &[String],
         stale: &[StalePass],
+        tree: &str,
     ) -> Result<(), BoxError> {
         let Self(process, (run, _), engine) = self;
-        let follows = engine.load(run).await?.state.delivery.follows.clone();
-        let has_earlier_change = follows.is_some_and(|earlier| earlier.base.is_some());
-        if !has_earlier_change && stale.is_empty() {
+        let state = engine.load(run).await?.state;
+        let has_earlier_change = state
+            .delivery
+            .follows
+            .as_ref()
+            .is_some_and(|earlier| earlier.base.is_some());
+        if !has_earlier_change && stale.is_empty() && state.mode != "polish" {
             return Ok(());
         }
-        let mut unrecorded = Vec::from_iter(stale);
+        let (mut unrecorded, mut reviewed) = (Vec::from_iter(stale), None);
         let (mut silent, mut holds, mut has_responded) = (BTreeSet::new(), BTreeSet::new(), false);
         for entry in engine.history(run).await? {
             match entry.event.fact {
@@ -35,6 +57,9 @@ impl Files {
                 }
                 Fact::Decided(Decision::OutcomeReached { at, outcome }) => {
                     silent.remove(&at.label_across_runs());
+                    if state.mode == "polish" && at.phase() == "review" {
+                        reviewed = outcome.git_tree().filter(|_| outcome.passed).map(str::to_owned);
+                    }
                     unrecorded.retain(|pass| !(outcome.passed && pass.phase.ends_with(at.phase())));
                 }
                 Fact::Decided(Decision::WaitOpened {
@@ -53,6 +78,14 @@ impl Files {
         let mut world = process.world.lock();
         if let Some(phase) = silent.iter().find(|phase| !still_objecting.contains(phase)) {
             world.violate(format!("{run} commits without a verdict of {phase}"));
+        }
+        if let Some(reviewed) =
+            reviewed.filter(|reviewed| reviewed != tree && state.base_tree.as_ref() != Some(reviewed))
+            && stale.iter().all(|pass| pass.tree != reviewed)
+        {
+            world.violate(format!(
+                "{run} commits {tree} unasked, although its review has passed {reviewed}"
+            ));
         }
         if let Some(pass) = unrecorded.first() {
             world.violate(format!(

@@ -192,6 +192,8 @@ impl User<'_> {
             return crate::backlog::new_run(id);
         } else if self.one_in(5) {
             return crate::team::new_run(id);
+        } else if self.one_in(10) {
+            return crate::questions::new_run(id);
         }
         let mut run = self.generated_run(id);
         if self.one_in(4) && !run.workflow.commits() {
