@@ -13,7 +13,7 @@ use crate::folder_cache::FolderCache;
 use crate::git::logins::{logins_in, own_variable, read_settings, settings_in_variables};
 use crate::git::{committed_text, has_credential_name};
 use crate::layout::is_runs_worktree;
-use crate::walk::{copy_file, read_small};
+use crate::walk::{copy_file, paths_in, read_small};
 
 const MOST_PRINTED: usize = 1000;
 /// How many of a project's files are looked at, the shallowest first.
@@ -228,8 +228,7 @@ impl SeenCredentials {
     }
 
     fn saved(&self) -> impl Iterator<Item = Seen> + use<> {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok())
+        paths_in(&self.folder).filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
     }
 
     /// Takes over what another run has seen.

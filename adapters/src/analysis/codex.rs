@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Analyzer, Inference};
 use crate::json::{content_text, text};
+use crate::walk::paths_in;
 
 pub(super) fn read(analyzer: &mut Analyzer, path: &Path, rows: &[Value]) {
     // A fork's or a subagent's transcript goes on with a copy of its parent's rows, so only the first describes it.
@@ -96,11 +97,7 @@ fn follow(analyzer: &mut Analyzer, parent: &Path, thread: &str) {
         return;
     }
     let folder = Path::new(".").join(parent).with_file_name("");
-    let mut files = std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path());
+    let mut files = paths_in(&folder);
     match files.find(|file| file.to_string_lossy().ends_with(&format!("{thread}.jsonl"))) {
         Some(child) => {
             analyzer.origin(parent.display(), child.display());

@@ -8,6 +8,7 @@ use gatefold_core::Branch;
 use super::snapshots::is_id;
 use super::{Repository, fields, path_from};
 use crate::error::{AdapterError, Result};
+use crate::walk::paths_in;
 
 const OTHER_NAME: &str = "choose another name with `apply --branch`, or undo that";
 
@@ -138,11 +139,7 @@ impl Repository {
                 return Ok(Some(path_from(folder)));
             }
         }
-        let linked = fs::read_dir(self.common_dir.join("worktrees"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut git_dirs = linked.map(|entry| entry.path()).chain([self.common_dir.clone()]);
+        let mut git_dirs = paths_in(&self.common_dir.join("worktrees")).chain([self.common_dir.clone()]);
         let is_rebasing = |git_dir: &PathBuf| {
             ["rebase-merge/head-name", "rebase-apply/head-name"]
                 .iter()

@@ -13,6 +13,7 @@ use super::snapshots::{FIRST, INDEXES, Settings};
 use super::trees::set_entries;
 use super::{Git, Snapshots, after_tab, fields, path_from, path_list};
 use crate::error::{AdapterError, At, Result};
+use crate::walk::paths_in;
 
 /// Temporary files of editors and file managers. A snapshot includes them only if git tracks them.
 pub(super) const EDITORS_FILES: [&str; 7] = [
@@ -90,11 +91,7 @@ impl Snapshots {
     }
 
     fn cached_indexes(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        fs::read_dir(self.index_cache())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
+        paths_in(&self.index_cache())
     }
 
     fn users_index(&self) -> Option<PathBuf> {

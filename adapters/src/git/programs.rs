@@ -1,11 +1,11 @@
 //! The programs that git's configuration has it run. They run outside the sandbox, so no call may change them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Repository, fields};
 use crate::error::{AdapterError, Result};
 use crate::scripts_of;
+use crate::walk::paths_in;
 
 const FILTERS: &str = r"^(filter\..*\.(clean|smudge|process)|diff\..*\.textconv)$";
 
@@ -77,11 +77,7 @@ impl Repository {
             // Husky's hooks in `_` run the scripts beside that folder.
             paths.push(base.join(value.trim_end_matches("/_")));
         }
-        let hooks = fs::read_dir(self.common_dir.join("hooks"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        paths.extend(hooks.map(|hook| hook.path()).filter(|hook| hook.is_symlink()));
+        paths.extend(paths_in(&self.common_dir.join("hooks")).filter(|hook| hook.is_symlink()));
         for filter in self.filters().unwrap_or_default() {
             paths.extend(
                 scripts_of(&filter.command, &self.root)

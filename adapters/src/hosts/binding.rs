@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Turn;
 use crate::Checkout;
 use crate::error::{At, Result};
+use crate::walk::paths_in;
 
 const BINDING: &str = "run";
 const TURN: &str = "turn";
@@ -58,11 +59,7 @@ impl Bindings {
 
     /// All readable bindings.
     pub fn all(&self) -> Vec<Binding> {
-        let paths = fs::read_dir(self.folder())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        let paths = paths_in(&self.folder());
         let files = paths
             .filter(|path| path.extension().is_some_and(|kind| kind == BINDING))
             .flat_map(fs::read);

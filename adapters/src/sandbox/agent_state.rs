@@ -16,6 +16,7 @@ use super::policy::{Access, Policy};
 use super::variables::Variables;
 use crate::agents::StateFolder;
 use crate::layout::refuse_links;
+use crate::walk::paths_in;
 
 /// A larger file is a history or a database, and not a setting.
 const MOST_BYTES: u64 = 1 << 20;
@@ -135,11 +136,7 @@ impl StateFolder {
 
     /// The small files at the top of the folder. Any of them may be a setting or be included by one.
     pub(super) fn settings_files(&self, real: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        let paths = fs::read_dir(real)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        let paths = paths_in(real);
         paths.filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_state = name.contains(".sqlite")

@@ -14,6 +14,7 @@ use seccompiler::{
 };
 
 use super::policy::{Access, Policy};
+use crate::walk::paths_in;
 
 /// The newest version of Landlock that the kernel has, of those that add a right which is used here.
 fn abi() -> ABI {
@@ -103,9 +104,9 @@ impl Rules<'_> {
         if !has_logins && !policy.rules_below(path).any(|below| stricter.contains(below)) {
             return self.add(path, rights);
         }
-        for entry in std::fs::read_dir(path).into_iter().flatten().flatten() {
-            if !policy.rules.contains_key(&entry.path()) && !logins.contains(&entry.path()) {
-                self.allow(&entry.path(), access)?;
+        for inner in paths_in(path) {
+            if !policy.rules.contains_key(&inner) && !logins.contains(&inner) {
+                self.allow(&inner, access)?;
             }
         }
         Ok(())

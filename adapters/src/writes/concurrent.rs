@@ -1,12 +1,13 @@
 //! Follows the logs of the run's other calls, so that their writes are not kept as somebody's saves.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::fingerprints::Stamp;
 use super::log::Record;
+use crate::walk::paths_in;
 
 pub(super) struct ConcurrentCalls {
     folder: PathBuf,
@@ -40,8 +41,8 @@ impl ConcurrentCalls {
     }
 
     fn logs(&mut self) -> impl Iterator<Item = &Log> {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            _ = self.logs.entry(entry.path()).or_default().read_on(&entry.path());
+        for log in paths_in(&self.folder) {
+            _ = self.logs.entry(log.clone()).or_default().read_on(&log);
         }
         self.logs.values()
     }

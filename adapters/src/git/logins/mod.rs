@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use text::{line_of_login, logins_in, without_logins};
 
 use super::{Git, fields, path_from};
-use crate::walk::entries_below;
+use crate::walk::{entries_below, paths_in};
 
 const PAIR_PREFIXES: [&str; 2] = ["GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"];
 /// What `git -c` passes to the programs that it starts, as `'name'='value' 'name'='value'`.
@@ -81,10 +81,7 @@ pub(crate) fn settings_files(git_folders: &[PathBuf], variable: Lookup) -> BTree
 
 /// The git folders of a repository's linked worktrees.
 pub(crate) fn worktrees_of(git_folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = std::fs::read_dir(git_folder.join("worktrees"))
-        .into_iter()
-        .flatten();
-    entries.flatten().map(|entry| entry.path())
+    paths_in(&git_folder.join("worktrees"))
 }
 
 /// A git folder, and those of its submodules at any depth.
