@@ -88,8 +88,12 @@ fn with_seen(secrets: Secrets, seen: impl Iterator<Item = Seen>) -> Secrets {
     let (variables, others): (Vec<_>, Vec<_>) = seen.map(|seen| (seen.credentials, seen.in_settings)).unzip();
     let secrets = with_credentials(secrets, variables.concat());
     let mut others = others.concat();
-    others.retain(|(_, value)| secrets.mask(value) == value.as_str());
-    secrets.with_values(others.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+    others.retain(|other| secrets.mask(&other.value) == other.value);
+    secrets.with_settings(
+        others
+            .iter()
+            .map(|other| [&other.label, &other.before, &other.value].map(String::as_str)),
+    )
 }
 
 /// They are sorted.
@@ -121,12 +125,21 @@ struct Seen {
     credentials: Vec<(String, String)>,
     /// Those from other files than `.env` files. Being less certain, they are masked, but a commit that has one only asks.
     #[serde(default)]
-    in_settings: Vec<(String, String)>,
+    in_settings: Vec<InSettings>,
     /// Those that are no secret, since a committed file has them.
     #[serde(default)]
     committed: Vec<(String, String)>,
     /// The file got them during a call, in a worktree. They are probably made up, and may well be in an example file too.
     is_runs_own: bool,
+}
+
+/// A credential from one of the user's private settings files or source files.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct InSettings {
+    pub(crate) label: String,
+    /// What its line has before it.
+    pub(crate) before: String,
+    pub(crate) value: String,
 }
 
 impl SeenCredentials {
@@ -165,7 +178,7 @@ impl SeenCredentials {
         with_credentials(secrets, of_user.flat_map(|seen| seen.credentials).collect())
     }
 
-    pub(crate) fn save_from_settings(&self, in_settings: Vec<(String, String)>) -> std::io::Result<()> {
+    pub(crate) fn save_from_settings(&self, in_settings: Vec<InSettings>) -> std::io::Result<()> {
         let key = serde_json::to_string(&in_settings)?;
         self.save(
             &key,

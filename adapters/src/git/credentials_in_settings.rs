@@ -10,20 +10,25 @@ const SHORTEST: usize = 8;
 const SHORTEST_UNNAMED: usize = 12;
 const LONG: usize = 16;
 const LONGEST_UNQUOTED: usize = 200;
+/// These stand between a name and its value in XML, property lists, Kubernetes manifests and YAML's blocks.
+const MARKUP: [&str; 8] = ["key", "/key", "value", "string", "/string", "-", "|", "|-"];
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// First those that are known by a name or a prefix, then the words that only look generated. In code, a named one needs quotes.
 pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> [BTreeSet<&str>; 2] {
     let (mut named, mut last_word) = (BTreeSet::new(), "");
     for line in text.trim_start_matches('\u{feff}').lines() {
-        let words = words_of(line);
+        let mut words = words_of(line);
+        words.retain(|word| word.is_quoted || !MARKUP.contains(&word.text));
         named.extend(named_values(&words, is_code));
         // A string may hold a header, a command line or a shell's default.
         for quoted in words.iter().filter(|word| word.is_quoted) {
             named.extend(named_values(&words_of(quoted.text), false));
         }
-        // Kubernetes has a variable's name on the line before its value.
-        if let [Word { text: "value", .. }, value] = &words[..] {
+        // A value may be on the line after its name.
+        if let [value] = &words[..]
+            && (value.is_quoted || !(is_code || value.as_value.contains([':', '='])))
+        {
             named.extend(value_of(last_word, value.as_value));
         }
         last_word = words.last().map_or(last_word, |word| word.text);
@@ -108,21 +113,27 @@ fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
     let is_likely =
         is_credential_name(&name) && name != "_KEY" && value.len() >= LONG && !value.contains('/');
     // A `nextPageToken` only says where a list goes on.
-    if !(is_certain_name(&name) || name == "_BEARER" || is_likely)
+    let is_password = ["_PW", "_REQUIREPASS"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
+        || (name.contains("PASS") && is_certain_name(&name));
+    if !(is_password || is_certain_name(&name) || name == "_BEARER" || is_likely)
+        || (!is_password && is_name_of_secret(value))
         || name.replace('_', "").ends_with("PAGETOKEN")
     {
         return None;
     }
-    if name.contains("PASS")
-        && is_certain_name(&name)
-        && value.len() >= LONG
-        && value.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-    {
+    if is_password && value.len() >= LONG && value.chars().all(|c| c.is_ascii_lowercase() || c == '-') {
         return Some(value);
     }
     value
         .split_whitespace()
         .find(|word| is_random(word) && !is_variable(value))
+}
+
+/// As in `existingSecret: oauth2-proxy`.
+fn is_name_of_secret(value: &str) -> bool {
+    value.contains('-') && !value.contains(char::is_uppercase) && value.matches(char::is_numeric).count() <= 2
 }
 
 /// A name such as `OAuth2Client` has only one number, and a hash has only one letter case.

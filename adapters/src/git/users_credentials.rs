@@ -10,6 +10,7 @@ use super::credentials_in_settings::credentials_in_settings;
 use super::private_files::name_of;
 use super::untracked::is_source;
 use super::{Git, Snapshots};
+use crate::env_files::InSettings;
 use crate::error::Result;
 use crate::layout::checkout_of;
 use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
@@ -17,8 +18,10 @@ use crate::writes::Stamp;
 
 /// The versions of files whose credentials are saved for masking.
 const SEARCHED: &str = "searched-for-credentials";
-const SETTINGS_EXTENSIONS: &str =
-    "bash cfg cnf conf config env http ini json local properties sh tfvars toml txt xml yaml yml";
+const SETTINGS_EXTENSIONS: &str = "bak bash bat cfg cmd cnf conf config env hcl http ini ipynb json json5 jsonc local old orig plist \
+    properties ps1 sh tf tfvars toml txt vars xcconfig xml yaml yml";
+/// A file with one of these in its path is read before the others.
+const TELLING_WORDS: [&str; 5] = ["conf", "cred", "local", "secret", "setting"];
 /// Settings are read before code, and the shallowest first. An ignored folder may have any number of data files with those extensions.
 const MOST_FILES: usize = 500;
 const MOST_BYTES: u64 = 64 << 10;
@@ -29,6 +32,8 @@ pub(super) struct Credential {
     /// The user's file that has it.
     pub(super) file: PathBuf,
     pub(super) value: String,
+    /// What its line has before it.
+    before: String,
     spellings: Secrets,
     /// Otherwise it only looks generated, as some names in code do.
     is_named: bool,
@@ -41,12 +46,12 @@ pub(super) struct SearchedFile {
 }
 
 impl Snapshots {
-    /// Gives `save` a name and a value for each credential that must be masked. It reads no version of a file twice.
+    /// Gives `save` the credentials that must be masked. It reads no version of a file twice.
     /// Each of the `files` is a name, and the place of a version of it.
     pub(crate) fn find_credentials_to_mask(
         &self,
         files: impl Iterator<Item = (PathBuf, PathBuf)>,
-        save: impl FnOnce(Vec<(String, String)>) -> Result<()>,
+        save: impl FnOnce(Vec<InSettings>) -> Result<()>,
     ) -> Result<()> {
         let mut files = files_to_search(files);
         let present = Vec::from_iter(files.iter().map(|file| file.stamp));
@@ -62,11 +67,11 @@ impl Snapshots {
                 .at(checkout_of(&self.root).unwrap_or(&self.root))?
                 .tree_of_head()?];
             found.retain(|credential| !self.has_text(&committed, &credential.value));
-            save(Vec::from_iter(
-                found
-                    .into_iter()
-                    .map(|credential| (credential.label(), credential.value)),
-            ))?;
+            save(Vec::from_iter(found.into_iter().map(|credential| InSettings {
+                label: credential.label(),
+                before: credential.before,
+                value: credential.value,
+            })))?;
         }
         self.set_json_note(SEARCHED, &present)
     }
@@ -95,10 +100,20 @@ impl Credential {
 /// Each of the `files` is a name, and the place of a version of it.
 pub(super) fn files_to_search(files: impl Iterator<Item = (PathBuf, PathBuf)>) -> Vec<SearchedFile> {
     let mut files = Vec::from_iter(files.filter(|(name, _)| {
-        (is_named_like_settings(name) || is_source(name) || name.extension().is_none())
-            && !name.ancestors().any(is_build_output)
+        is_named_like_settings(name)
+            || ((is_source(name) || name.extension().is_none()) && !name.ancestors().any(is_build_output))
     }));
-    files.sort_by_cached_key(|(name, _)| (!is_named_like_settings(name), name.iter().count(), name.clone()));
+    files.sort_by_cached_key(|(name, _)| {
+        let lower = name.to_string_lossy().to_lowercase();
+        let is_telling = TELLING_WORDS.iter().any(|word| lower.contains(word));
+        (
+            name.ancestors().any(is_build_output),
+            !is_named_like_settings(name),
+            !is_telling,
+            name.iter().count(),
+            lower,
+        )
+    });
     let small = files.into_iter().filter_map(|(name, place)| {
         let about = fs::metadata(&place)
             .ok()
@@ -123,7 +138,14 @@ pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
             .iter_mut()
             .zip(credentials_in_settings(&text, is_code))
         {
-            all.extend(values.into_iter().map(|value| (name, value.to_owned())));
+            all.extend(values.into_iter().map(|value| {
+                let before = text
+                    .lines()
+                    .find_map(|line| line.trim_start().split_once(value))
+                    .unwrap_or_default()
+                    .0;
+                (name, before.to_owned(), value.to_owned())
+            }));
         }
     }
     let named = by_certainty[0].len();
@@ -132,7 +154,8 @@ pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
         .flatten()
         .take(MOST_CREDENTIALS)
         .enumerate();
-    Vec::from_iter(found.map(|(number, (name, value))| Credential {
+    Vec::from_iter(found.map(|(number, (name, before, value))| Credential {
+        before,
         is_named: number < named,
         file: name.clone(),
         spellings: Secrets::default().with_value("", &value),

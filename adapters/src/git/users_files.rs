@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::Difference;
 use super::saved_versions::SavedVersion;
-use super::{Repository, Snapshots};
+use super::{Repository, Snapshots, fields, path_from};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
 use crate::layout::checkout_of;
@@ -83,8 +83,20 @@ impl Snapshots {
 }
 
 impl Repository {
+    /// People hide a local password from `git status` with `--skip-worktree` or `--assume-unchanged`.
+    fn files_that_status_skips(&self) -> Result<Vec<PathBuf>> {
+        let index = self.git(&["ls-files", "-v", "-z"]).run()?;
+        let marked = fields(&index).filter(|entry| {
+            entry
+                .first()
+                .is_some_and(|tag| *tag == b'S' || tag.is_ascii_lowercase())
+        });
+        let paths = marked.filter_map(|entry| entry.get(2..)).map(path_from);
+        Ok(paths.filter(|path| self.root.join(path).is_file()).collect())
+    }
     fn modified_files_with_submodules(&self) -> Result<Vec<PathBuf>> {
         let mut files = self.modified_files()?;
+        files.extend(self.files_that_status_skips()?);
         for (path, inner) in self.checked_out(files.clone().into_iter())? {
             let inside = inner.modified_files_with_submodules()?;
             files.extend(inside.into_iter().map(|file| path.join(file)));

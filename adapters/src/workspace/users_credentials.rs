@@ -10,7 +10,7 @@ use crate::error::{AdapterError, At, Result};
 
 impl RunWorkspace {
     /// Call before and after each call. `tree` has the present files, and `baseline` tells which of their changes are the user's.
-    pub(crate) fn note_users_credentials(&self, baseline: &Baseline, tree: &str) -> Result<()> {
+    pub fn note_users_credentials(&self, baseline: &Baseline, tree: &str) -> Result<()> {
         if !self.is_shared() || !self.checkout.is_under_git() {
             return self.note_all_credentials();
         }

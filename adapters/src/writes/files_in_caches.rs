@@ -3,14 +3,16 @@
 //! Builds write there at any time, so only a name can show that a file is a tool's. Any other file is taken for a person's.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::env_files::is_env_file;
-use crate::walk::{has_extension, is_compiled, is_hidden, paths_in};
+use crate::walk::{has_extension, is_compiled, paths_in};
 
-/// Cargo's other folders have a hash in each name.
-const TOOLS_FOLDERS: [&str; 3] = ["doc", "incremental", "__pycache__"];
+/// How the names of a tool's files and folders begin. Cargo's others have a hash, or a dependency file.
+const TOOLS_NAMES: &str =
+    "CACHEDIR.TAG .cargo .fingerprint .future-incompat .rustc .rustdoc __pycache__ static.files";
+const PAGE_EXTENSIONS: &str = "html js";
+const OUTPUT_EXTENSIONS: &str = "a d dll dylib exe rlib rmeta so wasm";
 const HASH_DIGITS: usize = 16;
 
 #[derive(Default)]
@@ -22,35 +24,38 @@ pub(super) struct FilesInCaches {
 impl FilesInCaches {
     /// Call before each change of `file`, whose path in its cache is `inner`.
     pub(super) fn may_be_users(&mut self, file: &Path, inner: &Path) -> bool {
-        let in_tools_folder = inner.parent().is_some_and(|folder| {
-            is_hidden(folder)
-                || folder
-                    .iter()
-                    .any(|name| TOOLS_FOLDERS.iter().any(|own| name == *own))
-        });
-        if in_tools_folder
-            || has_hash(inner)
-            || is_compiled(inner)
-            || inner.ends_with("CACHEDIR.TAG")
-            || (is_hidden(inner) && !is_env_file(inner))
-        {
-            return false;
-        }
+        !is_named_by_tool(inner) && !self.is_output(file)
+    }
+
+    fn is_output(&mut self, file: &Path) -> bool {
         let outputs = self
             .outputs
             .entry(file.with_file_name(""))
             .or_insert_with_key(|folder| {
-                let lists = paths_in(folder).filter(|path| has_extension(path, "d"));
+                let lists = paths_in(folder).filter(|path| has_extension(path, "d") && path.is_file());
                 HashSet::from_iter(lists.filter_map(|path| Some(path.file_stem()?.to_owned())))
             });
-        let is_output = file.file_stem().is_some_and(|stem| outputs.contains(stem))
-            && (file.extension().is_none() || has_extension(file, "a d dll dylib exe rlib so wasm"));
-        !is_output
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let stems = [&stem, stem.trim_start_matches("lib")];
+        stems.iter().any(|stem| outputs.contains(OsStr::new(stem)))
+            && (file.extension().is_none() || has_extension(file, OUTPUT_EXTENSIONS))
     }
 }
 
-fn has_hash(path: &Path) -> bool {
-    let is_hash = |word: &[u8]| word.len() >= HASH_DIGITS && word.iter().all(u8::is_ascii_hexdigit);
-    let name = path.as_os_str().as_encoded_bytes();
-    name.split(|byte| !byte.is_ascii_alphanumeric()).any(is_hash)
+fn is_named_by_tool(path: &Path) -> bool {
+    let is_in = |name: &str| path.ancestors().skip(1).any(|folder| folder.ends_with(name));
+    let path_text = path.to_string_lossy();
+    // A date with a time has as many digits, and no letter.
+    let is_hash = |word: &str| {
+        word.len() >= HASH_DIGITS
+            && word.chars().all(|c| c.is_ascii_hexdigit())
+            && word.contains(char::is_alphabetic)
+    };
+    path_text
+        .split('/')
+        .any(|name| TOOLS_NAMES.split(' ').any(|start| name.starts_with(start)))
+        || path_text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_hash)
+        || is_compiled(path)
+        || is_in("incremental")
+        || (is_in("doc") && has_extension(path, PAGE_EXTENSIONS))
 }

@@ -18,6 +18,8 @@ use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_i
 
 /// A file that is written within this time of the first in its folder, or of an installer's record, came with that.
 const INSTALLING: Duration = Duration::from_secs(2);
+/// Nobody edits a file sooner than this after a call has begun to write it.
+const WRITING: Duration = Duration::from_millis(500);
 const MOST_BYTES: u64 = 16 << 20;
 /// After `cp -r` or `chown -R` of a project, all of its files have been put there since the install.
 const MOST_PUT_LATER: usize = 1000;
@@ -148,7 +150,7 @@ impl HandEdits {
             .ok()
             .filter(|about| about.is_file() && about.len() > 0);
         let modified = about.and_then(|about| about.modified().ok());
-        modified.is_some_and(|modified| written.is_none_or(|written| modified > written + INSTALLING))
+        modified.is_some_and(|modified| written.is_none_or(|written| modified > written + WRITING))
     }
 
     /// Returns the time of the call's last write of the file.

@@ -21,7 +21,7 @@ use super::saves::Saves;
 use super::system_calls::Effect;
 use super::watches::renamed;
 use crate::spool::Tracing;
-use crate::walk::{changed_at, files_below, is_same_to_git};
+use crate::walk::{changed_at, files_below, is_package_cache, is_same_to_git};
 
 /// The kernel's clock for files is behind by up to one of its ticks.
 const CLOCK_TICK_MILLIS: u64 = 10;
@@ -301,10 +301,9 @@ impl Versions {
 
     pub(super) fn rename_generated_folder(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let packages = self.generated.around(from).unwrap_or(from);
-        // A later call may not know the folder by its new name.
-        if !to.starts_with(packages)
-            && (self.generated.has_packages(packages) || self.generated.is_cache(packages))
-        {
+        // Under their new names, the files may no longer look like a person's, or be known to be among packages.
+        let leaves_packages = !to.starts_with(packages) || to.ancestors().any(is_package_cache);
+        if self.generated.is_cache(packages) || (self.generated.has_packages(packages) && leaves_packages) {
             for inner in files_below(&self.root.join(from), |_| true) {
                 self.keep_hand_edit(packages, &from.join(&inner))?;
                 self.hand_edits.note_write(&to.join(inner));

@@ -113,14 +113,17 @@ impl Secrets {
 
     /// Also masks `value`, under `name`.
     #[must_use]
-    pub fn with_value(self, name: &str, value: &str) -> Self {
-        self.with_values([(name, value)].into_iter())
+    pub fn with_value(mut self, name: &str, value: &str) -> Self {
+        self.add(name, value);
+        self.sorted()
     }
 
-    /// Also masks each value, under its name.
+    /// Each setting is a name, the text before a value, and that value. One that could be ordinary text is masked only after that text.
     #[must_use]
-    pub fn with_values<'v>(mut self, named: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
-        named.for_each(|(name, value)| self.add(name, value));
+    pub fn with_settings<'s>(mut self, settings: impl Iterator<Item = [&'s str; 3]>) -> Self {
+        for [name, before, value] in settings {
+            self.add_unless_word(name, value, Some((before.to_owned(), "")));
+        }
         self.sorted()
     }
 

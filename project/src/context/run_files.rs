@@ -96,6 +96,21 @@ impl RunConfig {
         self.seen_secrets(project, run).mask(text).into_owned()
     }
 
+    /// As [`seen_secrets`](Self::seen_secrets), for a text that is about to be stored. The user may have saved a password just now.
+    pub(crate) fn present_secrets(&self, project: &Project, run: &Run) -> Result<Secrets> {
+        // A run from elsewhere has no checkout here.
+        if let Ok(workspace) = self.checkout_workspace(project, &run.id) {
+            let tree = (!self.worktree && !run.state.is_hosted())
+                .then(|| workspace.tree())
+                .transpose()?;
+            match tree.and_then(|tree| Some((run.state.baseline_with(&tree)?, tree))) {
+                Some((baseline, tree)) => workspace.note_users_credentials(&baseline, &tree)?,
+                None => workspace.note_all_credentials()?,
+            }
+        }
+        Ok(self.seen_secrets(project, &run.id))
+    }
+
     /// All that the run has seen, even in a file that has changed since.
     pub(crate) fn seen_secrets(&self, project: &Project, run: &RunId) -> Secrets {
         let checkout = self

@@ -139,7 +139,10 @@ impl DirectCaller {
     }
 
     async fn use_tool(&self, name: &str, mut input: Value) -> Result<Value> {
-        mask(&mut input, &self.config.seen_secrets(&self.project, &self.run.id));
+        mask(
+            &mut input,
+            &self.config.present_secrets(&self.project, &self.run)?,
+        );
         let mut call = ToolCall::new(self.attempt.clone(), WorkflowTool::named(name), input);
         let mut texts = Texts::default();
         if call.reads_outside() {

@@ -58,7 +58,9 @@ pub async fn follow_up(
     let mut new = NewRun::new(
         id.clone(),
         workflow.clone(),
-        old.mask(project, &earlier.id, &request.goal),
+        old.present_secrets(project, &earlier)?
+            .mask(&request.goal)
+            .into_owned(),
     );
     new.inputs = project.engine.written_inputs(&earlier.id).await?;
     // Those tasks were the earlier goal.

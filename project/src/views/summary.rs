@@ -118,7 +118,10 @@ impl Writer<'_> {
             ("Time and cost", self.cost()),
         ];
         let written = sections.iter().filter(|(_, text)| !text.is_empty());
-        Ok(Vec::from_iter(written.map(|(heading, text)| format!("## {heading}\n\n{text}"))).join("\n"))
+        let text =
+            Vec::from_iter(written.map(|(heading, text)| format!("## {heading}\n\n{text}"))).join("\n");
+        // The inputs are stored as they were typed, too.
+        Ok(secrets.mask(&text).into_owned())
     }
 
     fn lands_parts(&self) -> bool {

@@ -130,6 +130,16 @@ fn many_other_private_files_do_not_hide_a_password() {
 }
 
 #[test]
+fn many_shallower_data_files_do_not_hide_a_file_that_is_named_like_settings() {
+    let data = "for n in $(seq 510); do echo {} >data/$n.json; done; mkdir data/a; echo 'password: madeup0009' >data/a/config.yml";
+    let project = TestProject::new().after(FILES).after(data);
+    project
+        .run_mode("{ name = 'show', run = 'cat data/a/*' }")
+        .exits(0);
+    project.gatefold("export r").says("[secret in data/a/config.yml]");
+}
+
+#[test]
 fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     let phases = format!(
         "{BUILD}, {{ name = 'mend', agent = 'builder', prompt = 'p', commit = '{{{{ phases.build.text }}}}' }}"
@@ -220,4 +230,73 @@ fn a_password_that_the_run_makes_up_or_that_is_committed_is_not_masked() {
     project.run_with_agent(&phases, "--sandbox=off", code).exits(0);
     let export = project.gatefold("export r").exits(0).says("fixture002").stdout;
     assert!(!export.contains("[secret"));
+}
+
+#[test]
+fn a_password_in_a_file_that_git_is_told_to_overlook_is_known() {
+    for mark in ["--skip-worktree", "--assume-unchanged"] {
+        let hide = format!(
+            "echo >c.yml; git add .; git commit -qm c; git update-index {mark} c.yml; echo 'password: madeup0001' >c.yml"
+        );
+        let project = TestProject::new().after(&hide);
+        project
+            .run_with_agent(BUILD, "--branch=b", "cat $C/c.yml | tee -a README")
+            .exits(3)
+            .says("README (like c.yml)");
+        assert!(!project.gatefold("export r").exits(0).stdout.contains("madeup"));
+    }
+}
+
+#[test]
+fn a_password_that_is_saved_while_the_run_waits_is_masked_in_the_response() {
+    for flag in ["--worktree", "--sandbox=off"] {
+        let project = TestProject::new().after(FILES);
+        project
+            .run_with_agent(
+                &format!("{BUILD}, {{ name = 'ask', approve = '?' }}"),
+                flag,
+                "echo 'token: fixture001' >own.yml",
+            )
+            .exits(3);
+        project.shell("echo 'token: madeup0004' >new.yml; echo 'token: madeup0005' >new.local.yml");
+        project
+            .run(&["tell", "r", "madeup0004 madeup0005 fixture001"])
+            .exits(0);
+        project
+            .gatefold("export r")
+            .exits(0)
+            .says("[secret in new.yml] [secret in new.local.yml] fixture001");
+    }
+}
+
+#[test]
+fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
+    let files = [
+        ("Web.config", r#"<add key="DbPassword" value="madeup0001" />"#),
+        ("redis.conf", "requirepass madeup0002"),
+        ("a.yml.bak", "db_pw: madeup0003\npassword: >-\n  madeup0004"),
+        ("a.py", "API_TOKEN = (\n    \"madeup0005\"\n)"),
+        ("a.plist", "<key>API_TOKEN</key>\n<string>madeup0006</string>"),
+        ("a.jsonc", r#"{"token": "madeup0007"}"#),
+        (
+            "plain.yml",
+            "existingSecret: oauth2-proxy\npassword: 12345678\ntoken:\n  lifetime1:\n    days: 3",
+        ),
+    ];
+    let project = TestProject::new().after("echo own >>.git/info/exclude; mkdir -p own/local");
+    for (name, text) in files {
+        let file = project.root.join("own/local").join(name);
+        std::fs::write(file, text).unwrap();
+    }
+    project
+        .run_mode("{ name = 'show', run = 'cat own/local/*; echo id 12345$((67890))' }")
+        .exits(0);
+    let export = project
+        .gatefold("export r")
+        .exits(0)
+        .says("existingSecret: oauth2-proxy")
+        .says("lifetime1")
+        .says("password: [secret in own/local/plain.yml]")
+        .says("id 1234567890");
+    assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
 }

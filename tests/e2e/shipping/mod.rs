@@ -11,6 +11,7 @@ mod proofs;
 mod pull_requests;
 mod signatures;
 mod stale_passes;
+mod stale_passes_of_tasks;
 mod summaries;
 
 use crate::test_project::{AGENT, Finished, TestProject};

@@ -2,14 +2,14 @@
 
 use super::*;
 
-const BUILD: &str = "{ name = 'build', run = 'echo good >>f', tools = 'write' }";
-const TEST: &str = "{ name = 'test', run = 'true' }";
-const EDIT: &str = "{ name = 'edit', run = 'echo bad >>f', tools = 'write' }";
-const LINT: &str = "{ name = 'lint', run = 'true' }";
+pub(super) const BUILD: &str = "{ name = 'build', run = 'echo good >>f', tools = 'write' }";
+pub(super) const TEST: &str = "{ name = 'test', run = 'true' }";
+pub(super) const EDIT: &str = "{ name = 'edit', run = 'echo bad >>f', tools = 'write' }";
+pub(super) const LINT: &str = "{ name = 'lint', run = 'true' }";
 const SAVE: &str = "{ name = 'save', run = 'true', commit = true }";
 const INNER: &str = "{ name = 'work', mode = 'inner.toml' }";
 
-fn mode_of(name: &str, phases: &[&str], at_end: &str) -> String {
+pub(super) fn mode_of(name: &str, phases: &[&str], at_end: &str) -> String {
     let rule = format!("rule = [{{ name = 'r', reach = 'end', only_after = ['{at_end}'] }}]");
     format!(
         "format = 1\nname = '{name}'\nphase = [{}]\n{}",
@@ -81,68 +81,5 @@ fn it_does_not_wait_for_a_pass_that_the_mode_leaves_out_or_that_is_about_another
         let (ran, project) = run(phases, at_end, "--branch=b");
         ran.exits(0);
         assert_eq!(project.shell("git diff --name-only HEAD b"), "f\n");
-    }
-}
-
-const TEAM: &str = "format = 1
-name = 'team'
-phase = [{ name = 'lead', delegate = 'boss' }]
-rule = [{ name = 'r', reach = 'end', only_after = ['lead'] }]
-role = [
-    { name = 'boss', spawns = ['coder', 'tidier', 'reviewer', 'tester', 'checked', 'apart', 'inner'], uses = ['workflow_*'] },
-    { name = 'coder', tools = 'write' },
-    { name = 'tidier', tools = 'write', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
-    { name = 'reviewer', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
-    { name = 'tester', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
-    { name = 'checked', mode = 'checked.toml' },
-    { name = 'apart', mode = 'checked.toml', worktree = true },
-    { name = 'inner', mode = 'inner.toml' },
-]";
-
-/// The lead spawns the next of `ROLES` at each turn.
-const AGENTS: &str = r#"case $GATEFOLD_ROLE in
-    boss) echo >>~/turns; n=$(wc -l <~/turns); role=$(echo "$ROLES " | cut -d' ' -f$n)
-        [ -z "$role" ] || "$GATEFOLD_PROGRAM" tool agent_spawn "{\"agent_id\": \"$role\", \"message\": \"step $n\"}" ;;
-    coder | tidier) echo more >>f ;;
-    esac; echo R: ok"#;
-
-#[test]
-fn a_lead_cannot_let_a_tasks_pass_stand_for_other_files() {
-    for (roles, stale) in [
-        ("coder reviewer coder tester", "lead/reviewer"),
-        ("checked coder tester", "lead/checked"),
-        ("apart coder tester", "lead/apart"),
-        ("inner", "lead/inner/test"),
-        ("coder reviewer coder tester reviewer", ""),
-        ("reviewer coder tester", ""),
-        ("tidier coder tester", ""),
-        ("checked checked", ""),
-        ("coder apart tester", ""),
-    ] {
-        let project = TestProject::new();
-        project.put_note("team.toml", TEAM);
-        project.put_note("checked.toml", &mode_of("checked", &[BUILD, TEST], ""));
-        project.put_note("inner.toml", &mode_of("inner", &[BUILD, TEST, EDIT, LINT], ""));
-        let agents = format!("ROLES='{roles}'; {AGENTS}");
-        let ran = project.run(&[
-            "run",
-            "../notes/team.toml",
-            "g",
-            "--id=r",
-            "--branch=b",
-            "--agent-cmd",
-            &agents,
-        ]);
-        if stale.is_empty() {
-            ran.exits(0);
-        } else {
-            ran.exits(3)
-                .says(&format!("the files have changed since {stale} passed them"));
-            assert_eq!(project.shell("git log --all --format=%s -- f"), "");
-            project.gatefold("retry r").exits(0);
-            project.gatefold("resume r").exits(0);
-        }
-        assert_eq!(project.shell("git log --all --format=%s -- f"), "g\n", "{roles}");
-        project.gatefold("verify r").exits(0);
     }
 }

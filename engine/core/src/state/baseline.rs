@@ -176,6 +176,18 @@ impl State {
         })
     }
 
+    /// The [`baseline`](Self::baseline), if the files are now `tree`. While no call can write, what has changed is an outside edit.
+    pub fn baseline_with(&self, tree: &str) -> Option<Baseline> {
+        let mut edits = self.edits.clone();
+        if edits.writers.is_empty() {
+            edits.observe_tree(tree);
+        }
+        Some(Baseline {
+            outside_edits: edits.outside,
+            ..self.baseline()?
+        })
+    }
+
     /// The git tree with all of the run's changes and all of its [`baseline`](Self::baseline)'s outside
     /// edits.
     pub fn final_tree(&self) -> Option<&str> {

@@ -166,7 +166,7 @@ impl State {
         {
             self.phase(at, |phase| {
                 phase.objected_to.clear();
-                phase.passes_inside.clear();
+                phase.passes_inside.retain(|pass| pass.is_of_task);
             });
         }
     }

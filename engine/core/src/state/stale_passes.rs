@@ -11,12 +11,16 @@ use crate::mode::{Reach, Requirement};
 use crate::{Address, Cause, Kind, Mode, Outcome, Progress, Scope, State, Tree, Workflow};
 
 /// A phase's latest pass of a version of the run's change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pass {
     /// The outermost first. The last has passed.
     phases: Vec<PhaseName>,
     tree: String,
     has_changed_files: bool,
+    /// Its lead need not ask the role again, so no later outcome around it takes its place.
+    pub(super) is_of_task: bool,
+    /// What the files became when the task's worktree was merged.
+    merged: Option<String>,
 }
 
 /// A phase or a role, and the key of its mode.
@@ -65,7 +69,16 @@ impl State {
                 }));
             }
         }
-        passes.retain(|pass| pass.tree != tree && pass.is_needed(workflow));
+        let is_judged = self.stands_for_last_verdict(tree);
+        let holds = |pass: &Pass| pass.tree == tree || (is_judged && pass.merged.as_deref() == Some(tree));
+        let fresh = Vec::from_iter(passes.extract_if(.., |pass| holds(pass)));
+        let is_renewed = |pass: &Pass| {
+            pass.is_of_task
+                && fresh
+                    .iter()
+                    .any(|other| other.phases.last() == pass.phases.last())
+        };
+        passes.retain(|pass| !is_renewed(pass) && pass.is_needed(workflow));
         Vec::from_iter(passes.into_iter().map(|Pass { phases, tree, .. }| StalePass {
             phase: Vec::from_iter(phases.into_iter().map(|phase| phase.name)).join("/"),
             tree,
@@ -114,9 +127,9 @@ impl State {
                     && !self.is_before_change(tree)
             });
             let own = own.map(|tree| Pass {
-                phases: Vec::new(),
                 tree: tree.to_owned(),
                 has_changed_files: phase.idle_rounds == 0,
+                ..Pass::default()
             });
             let all = own.into_iter().chain(phase.passes_inside.iter().cloned());
             passes.extend(all.map(|pass| pass.inside(scope, name)));
@@ -130,21 +143,14 @@ impl State {
         earlier.any(|earlier| earlier == tree) || self.delivery.has_committed(tree)
     }
 
-    /// The mode of the visit `at` has ended. Its outcome stands only for the passes on its last files.
-    pub(super) fn hand_on_stale_passes(&mut self, at: &Address, ended: &Scope) {
-        let mut stale = self.passes_in(ended);
-        stale.retain(|pass| !matches!(&ended.tree, Some(Tree::Git(last)) if *last == pass.tree));
-        if at.task().is_some() {
-            return self.replace_passes_of_role(at, stale, |_| true);
-        }
-        for pass in stale {
-            self.phase(at, |phase| {
-                phase
-                    .passes_inside
-                    .retain(|of_earlier_item| of_earlier_item.phases != pass.phases);
-                phase.passes_inside.push(pass);
-            });
-        }
+    /// The mode of the visit `at` has ended. Its outcome stands only for its phases' passes on its last files.
+    pub(super) fn hand_on_passes(&mut self, at: &Address, ended: &Scope) {
+        // A part with a worktree may be one of several candidates.
+        let keeps_tasks = at.task().is_some() || self.worktree_key(at) == self.worktree_key(&at.scope());
+        let is_last = |tree: &str| matches!(&ended.tree, Some(Tree::Git(last)) if last == tree);
+        let mut passes = self.passes_in(ended);
+        passes.retain(|pass| (pass.is_of_task && keeps_tasks) || !is_last(&pass.tree));
+        self.keep_passes(at, passes, |earlier| !earlier.is_of_task);
     }
 
     /// Call before the task `at` ends. A lead may leave a role out, but must not let its pass stand for files that have changed since.
@@ -156,49 +162,58 @@ impl State {
         };
         // An agent that has changed the files only reports on its own work.
         let is_judge = outcome.cause == Cause::NestedMode || visit.first_tree == outcome.tree;
-        // By now the change in a task's worktree has been merged.
-        let tree = match self.worktrees.get(at).and_then(|own| own.change()) {
-            Some((from, to)) if from != to => self.latest_tree_at(&self.merge_target(at)),
-            _ => outcome.git_tree(),
-        };
         let is_about_work = |tree: &&str| self.delivery.first_write.is_some() && !self.is_before_change(tree);
-        let pass = tree
+        let change = self
+            .worktrees
+            .get(at)
+            .and_then(|own| own.change())
+            .filter(|(from, to)| from != to);
+        let passed = outcome
+            .git_tree()
             .filter(|_| outcome.passed && is_judge)
-            .filter(is_about_work)
-            .map(|tree| Pass {
-                phases: Vec::new(),
-                tree: tree.to_owned(),
-                has_changed_files: false,
-            });
-        self.replace_passes_of_role(at, Vec::from_iter(pass), |earlier| earlier.phases.len() == 1);
+            .filter(is_about_work);
+        let pass = passed.map(|tree| Pass {
+            tree: tree.to_owned(),
+            is_of_task: true,
+            merged: change
+                .and(self.latest_tree_at(&self.merge_target(at)))
+                .map(str::to_owned),
+            ..Pass::default()
+        });
+        self.keep_passes(at, Vec::from_iter(pass), |earlier| earlier.phases.len() == 1);
     }
 
-    /// The outermost lead's phase keeps the passes of each role's latest task.
-    fn replace_passes_of_role(
-        &mut self,
-        task: &Address,
-        passes: Vec<Pass>,
-        replaces: impl Fn(&Pass) -> bool,
-    ) {
-        let Some(scope) = self.scopes.get(&task.scope()) else {
-            return;
-        };
-        let passes = Vec::from_iter(passes.into_iter().map(|pass| pass.inside(scope, task.phase())));
-        let is_replaced = |earlier: &Pass| earlier.outermost() == task.phase() && replaces(earlier);
-        let lead = task.outermost_lead();
-        // A lead with a worktree of its own may be one of several candidates.
-        if self.worktree_key(&lead) != self.worktree_key(&lead.scope()) {
-            return;
+    /// Keeps these `passes` from inside the visit `at` with its phase, in place of earlier ones of the same phases. A task's go to its
+    /// outermost lead's phase, where they also replace those of the role that it has `outdated`.
+    fn keep_passes(&mut self, at: &Address, mut passes: Vec<Pass>, outdated: impl Fn(&Pass) -> bool) {
+        let (holder, is_task) = (at.outermost_lead(), at.task().is_some());
+        if is_task {
+            // A lead with a worktree may be one of several candidates.
+            let Some(scope) = self
+                .scopes
+                .get(&at.scope())
+                .filter(|_| self.worktree_key(&holder) == self.worktree_key(&holder.scope()))
+            else {
+                return;
+            };
+            passes = Vec::from_iter(passes.into_iter().map(|pass| pass.inside(scope, at.phase())));
         }
-        if !passes.is_empty()
-            || self
-                .progress(&lead)
-                .is_some_and(|phase| phase.passes_inside.iter().any(is_replaced))
-        {
-            self.phase(&lead, |phase| {
-                phase.passes_inside.retain(|earlier| !is_replaced(earlier));
-                phase.passes_inside.extend(passes);
-            });
+        let is_replaced = |earlier: &Pass| {
+            passes.iter().any(|new| new.phases == earlier.phases)
+                || (is_task && earlier.outermost() == at.phase() && outdated(earlier))
+        };
+        let earlier = self
+            .progress(&holder)
+            .map_or(&[][..], |phase| &phase.passes_inside);
+        let kept = Vec::from_iter(
+            earlier
+                .iter()
+                .filter(|earlier| !is_replaced(earlier))
+                .chain(&passes)
+                .cloned(),
+        );
+        if kept != earlier {
+            self.phase(&holder, |phase| phase.passes_inside = kept);
         }
     }
 
@@ -206,7 +221,15 @@ impl State {
         let seq = self.seq;
         for scope in self.phases_around(at).into_keys() {
             if let Some(scope) = self.scopes.get_mut(&scope) {
-                Arc::make_mut(scope).committed_seq = Some(seq);
+                let scope = Arc::make_mut(scope);
+                scope.committed_seq = Some(seq);
+                for phase in scope
+                    .phases
+                    .values_mut()
+                    .filter(|phase| !phase.passes_inside.is_empty())
+                {
+                    Arc::make_mut(phase).passes_inside.clear();
+                }
             }
         }
     }

@@ -68,7 +68,7 @@ pub(crate) async fn adopt(project: &Project, config: &RunConfig, run: &Run, pers
                 let next = "save it as UTF-8 text, or delete it to have the run's own version back";
                 Error::usage(format!("cannot read {}: {error}", path.display()), next)
             })?;
-        let text = texts.add(config.mask(project, &run.id, &text));
+        let text = texts.add(config.present_secrets(project, run)?.mask(&text).into_owned());
         edits.push(Observation::ArtifactEdited {
             by: person.name(&project.checkout),
             name,

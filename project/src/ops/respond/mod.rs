@@ -168,5 +168,5 @@ pub(crate) async fn masked(project: &Project, run: &Run, text: &str) -> Result<S
         return Ok(project.engine.masked(run, text).await?);
     };
     config.check_secrets(&project.store, [])?;
-    Ok(config.mask(project, &run.id, text))
+    Ok(config.present_secrets(project, run)?.mask(text).into_owned())
 }

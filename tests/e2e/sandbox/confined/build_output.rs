@@ -210,6 +210,7 @@ fn what_was_put_among_packages_after_the_install_goes_to_the_trash_also_from_a_r
         "rm -r node_modules",
         "mv node_modules old; rm -r old",
         "mkdir out; mv node_modules out; rm -r out",
+        "mkdir node_modules/.cache; mv node_modules/x node_modules/own node_modules/.cache; rm -r node_modules",
     ] {
         let project = project_with(removal);
         project.shell(
@@ -240,20 +241,24 @@ fn a_file_that_no_record_of_pips_lists_goes_to_the_trash_even_from_before_the_la
 #[ignore = "needs namespaces"]
 fn a_file_deep_in_a_cache_goes_to_the_trash_and_cargos_output_does_not() {
     let files = r#"echo target >>.git/info/exclude; mkdir -p target/debug; cd target; echo tag >CACHEDIR.TAG; echo built >.rustc_info.json; cd debug
-        mkdir -p deps data .fingerprint/a incremental/a-1z build/a-0123456789abcdef/out ../doc/a
-        echo built | tee app app.d liba.rlib liba.d deps/liba-0123456789abcdef.rlib .fingerprint/a/lib incremental/a-1z/graph.bin \
+        mkdir -p deps data own.d .fingerprint/a incremental/a-1z build/a-0123456789abcdef/out ../doc/a
+        echo built | tee app app.d liba.rlib liba.d deps/liba-0123456789abcdef.rlib deps/liba.a deps/a.d .fingerprint/a/lib incremental/a-1z/graph.bin \
             build/a-0123456789abcdef/out/a.rs >../doc/a/index.html
-        for f in app.toml .env data/users.db deps/libmine.so; do echo mine $f >$f; done"#;
+        for f in app.toml .env data/20240105123045123.csv deps/libmine.so own; do echo mine $f >$f; done"#;
     for removal in [
         "echo built >target/debug/new; rm -r target",
         "mv target old; rm -r old",
         "mv target/debug old; rm -r old",
+        "mv target/debug target/.cargo-old; rm -r target",
         "find target -type f | while read f; do echo built >$f; echo built again >$f; done",
     ] {
         let project = project_with(removal);
         project.shell(files);
         project.play(&BUILD.replace(", commit = true", ""), &[]).exits(0);
         let kept = project.shell("grep -rh . .gatefold/trash/* | LC_ALL=C sort -u | cut -c6- | xargs");
-        assert_eq!(kept, ".env app.toml data/users.db deps/libmine.so\n", "{removal}");
+        assert_eq!(
+            kept, ".env app.toml data/20240105123045123.csv deps/libmine.so own\n",
+            "{removal}"
+        );
     }
 }

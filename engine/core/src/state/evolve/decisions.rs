@@ -57,7 +57,7 @@ impl State {
             Decision::ModeEnded { at, .. } => {
                 if let Some(scope) = self.scopes.remove(at) {
                     self.hand_on_objections(at, &scope);
-                    self.hand_on_stale_passes(at, &scope);
+                    self.hand_on_passes(at, &scope);
                     self.visit(at, |visit| {
                         visit.is_mode_unjudged = !scope.has_judged;
                         visit.judged_by_mode = scope.tree.clone().filter(|_| scope.has_judged);
