@@ -3,10 +3,22 @@
 use std::path::PathBuf;
 
 use gatefold::Workspace;
-use gatefold_core::Baseline;
+use gatefold::internal::Secrets;
+use gatefold_core::{Baseline, RunId};
 
 use super::RunWorkspace;
+use crate::Checkout;
 use crate::error::{AdapterError, At, Result};
+
+impl Checkout {
+    /// The credentials in all its files that no commit has, for a run that has no store yet.
+    pub fn private_credentials(&self, run: &RunId) -> Result<Secrets> {
+        let store = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let workspace = RunWorkspace::new(self.clone(), run, store.path());
+        workspace.note_all_credentials()?;
+        Ok(workspace.seen_credentials().add_saved_to(Secrets::default()))
+    }
+}
 
 impl RunWorkspace {
     /// Call before and after each call. `tree` has the present files, and `baseline` tells which of their changes are the user's.

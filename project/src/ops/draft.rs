@@ -43,7 +43,6 @@ pub(crate) struct Draft {
     /// The path and the cap of each phase whose cap is known already.
     pub(super) caps: Vec<(String, u32)>,
     pub may_open_worktrees: bool,
-    goal: String,
     /// The values of the inputs that may be commands, defaults included.
     pub(super) inputs: Vec<String>,
     mode_files: Vec<PathBuf>,
@@ -108,7 +107,22 @@ impl StartRequest {
                 format!("see an example with `gatefold agents show {name}`"),
             ));
         }
-        let mut new = NewRun::new(id, workflow.clone(), config.secrets(&project.store).mask(&goal));
+        let private = project.checkout.private_credentials(&id)?;
+        // Other inputs come from a file, which may be the very one that has the value.
+        if let Some((name, place)) = self
+            .inputs
+            .iter()
+            .find_map(|(name, value)| Some((name, private.found_in(value)?)))
+        {
+            return Err(Error::refused(
+                format!("the input `{name}` has a secret that is {place}, and inputs are stored"),
+                "have the command read it from that file, or from a variable",
+            ));
+        }
+        let goal = private
+            .mask(&config.secrets(&project.store).mask(&goal))
+            .into_owned();
+        let mut new = NewRun::new(id, workflow.clone(), goal);
         new.inputs = given;
         new.budget = self
             .budget
@@ -143,7 +157,6 @@ impl StartRequest {
             config,
             caps: workflow.caps(&inputs, &texts),
             may_open_worktrees: workflow.may_open_worktrees(&inputs, &texts),
-            goal,
             inputs: inputs
                 .iter()
                 .filter(|(name, _)| workflow.root().inputs[*name].kind() != InputType::Tasks)
@@ -230,7 +243,7 @@ impl Draft {
         sandbox.allowed.variables.extend(self.secrets.iter().cloned());
         self.config.sandbox = Some(sandbox);
         let given = Given {
-            goal: &self.config.secrets(&project.store).mask(&self.goal),
+            goal: &self.new.goal,
             inputs: self.inputs.clone(),
             mode_files: self.mode_files.clone(),
         };

@@ -120,7 +120,7 @@ impl Writer<'_> {
         let written = sections.iter().filter(|(_, text)| !text.is_empty());
         let text =
             Vec::from_iter(written.map(|(heading, text)| format!("## {heading}\n\n{text}"))).join("\n");
-        // The inputs are stored as they were typed, too.
+        // A file may have got its password only after that was stored.
         Ok(secrets.mask(&text).into_owned())
     }
 

@@ -179,13 +179,7 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
         .exits(0)
         .says("[secret in db.local.yml]");
     assert!(!summary.stdout.contains("madeup"));
-    assert!(
-        !project
-            .gatefold("export r")
-            .exits(0)
-            .stdout
-            .contains("password: madeup")
-    );
+    assert!(!project.gatefold("export r").exits(0).stdout.contains("madeup"));
 
     let project = TestProject::new().after(FILES);
     let exact = "if [ -e new ]; then sed -i s/madeup0001/CHANGEME/ new; else cp $C/db.local.yml new; fi";
@@ -299,4 +293,19 @@ fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
         .says("password: [secret in own/local/plain.yml]")
         .says("id 1234567890");
     assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
+}
+
+#[test]
+fn an_input_with_a_password_is_refused() {
+    let project = TestProject::new().after(FILES);
+    project
+        .run(&[
+            "run",
+            "loop",
+            "g",
+            "--agent-cmd=true",
+            "--input=check=login madeup0001",
+        ])
+        .exits(1)
+        .says("the input `check` has a secret that is in db.local.yml");
 }

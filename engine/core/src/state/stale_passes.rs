@@ -183,8 +183,8 @@ impl State {
         self.keep_passes(at, Vec::from_iter(pass), |earlier| earlier.phases.len() == 1);
     }
 
-    /// Keeps these `passes` from inside the visit `at` with its phase, in place of earlier ones of the same phases. A task's go to its
-    /// outermost lead's phase, where they also replace those of the role that it has `outdated`.
+    /// Stores `passes` with the phase of the visit `at`, or with its outermost lead's phase if it is a task. Each replaces the earlier
+    /// pass of the same phase. A task also drops the earlier passes of its role that are `outdated`.
     fn keep_passes(&mut self, at: &Address, mut passes: Vec<Pass>, outdated: impl Fn(&Pass) -> bool) {
         let (holder, is_task) = (at.outermost_lead(), at.task().is_some());
         if is_task {
