@@ -89,11 +89,13 @@ fn with_seen(secrets: Secrets, seen: impl Iterator<Item = Seen>) -> Secrets {
     let secrets = with_credentials(secrets, variables.concat());
     let mut others = others.concat();
     others.retain(|other| secrets.mask(&other.value) == other.value);
-    secrets.with_settings(
-        others
-            .iter()
-            .map(|other| [&other.label, &other.before, &other.value].map(String::as_str)),
-    )
+    secrets
+        .with_settings(
+            others
+                .iter()
+                .map(|other| [&other.label, &other.before, &other.value].map(String::as_str)),
+        )
+        .with_any_token()
 }
 
 /// They are sorted.

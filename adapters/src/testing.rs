@@ -54,11 +54,11 @@ pub fn credentials_in_settings(text: &str) -> Vec<&str> {
 }
 
 pub fn files_in_record(text: &str) -> Vec<(std::ffi::OsString, Option<u64>)> {
-    crate::python_packages::files_in_record(text)
+    crate::installed_packages::files_in_record(text)
 }
 
 pub fn runner_settings(text: &str) -> Vec<String> {
-    crate::git::runner_settings(text)
+    crate::git::settings_of(&["jest", "pytest", "ruff"], text)
 }
 
 pub fn printed_credentials(output: &str) -> Vec<(String, String)> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::entry::{Difference, Entry};
 use super::private_files::name_of;
-use super::users_credentials::{credentials_of, files_to_search};
+use super::users_credentials::{Credential, credentials_of, files_to_search};
 use super::{Snapshots, UsersFiles};
 use crate::error::Result;
 use crate::walk::read_text;
@@ -37,9 +37,7 @@ impl Snapshots {
             .map(|name| (name.clone(), users.checkout.join(name)));
         let credentials = credentials_of(&files_to_search(users.on_disk.iter().cloned().chain(uncommitted)));
         let mut found = CredentialChanges::default();
-        if credentials.is_empty() {
-            return Ok(found);
-        }
+
         let (copies, mut trees, mut secret) = (self.copies(), None, BTreeMap::new());
         let mut is_secret = |value: &str| -> Result<bool> {
             if trees.is_none() {
@@ -54,8 +52,11 @@ impl Snapshots {
             let Some(text) = read_text(&self.root.join(path), MOST_WRITTEN_BYTES) else {
                 continue;
             };
-            let (present, absent): (Vec<_>, Vec<_>) =
-                credentials.iter().partition(|credential| credential.is_in(&text));
+            let tokens = Vec::from_iter(Credential::tokens_in(&text));
+            let (present, absent): (Vec<_>, Vec<_>) = credentials
+                .iter()
+                .chain(&tokens)
+                .partition(|credential| credential.is_in(&text));
             let is_copy = copies.contains_key(&name_of(path));
             if present.is_empty() && !is_copy {
                 continue;
@@ -63,8 +64,10 @@ impl Snapshots {
             let old = self.content(changes[*path].old.as_ref())?;
             let old = String::from_utf8_lossy(&old);
             let mut is_clear = false;
+            let old_tokens = Vec::from_iter(Credential::tokens_in(&old).filter(|token| !token.is_in(&text)));
             for lost in absent
                 .into_iter()
+                .chain(&old_tokens)
                 .filter(|credential| is_copy && credential.is_in(&old))
             {
                 is_clear |= is_secret(&lost.value)?;
@@ -73,7 +76,7 @@ impl Snapshots {
                 if is_secret(&credential.value)? {
                     is_clear = false;
                     if !credential.is_in(&old) {
-                        found.gained.push((name_of(path), name_of(&credential.file)));
+                        found.gained.push((name_of(path), credential.origin.clone()));
                         break;
                     }
                 }

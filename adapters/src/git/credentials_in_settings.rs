@@ -37,7 +37,7 @@ pub(crate) fn credentials_in_settings(text: &str, is_code: bool) -> [BTreeSet<&s
             let passwords = passwords_in(address)
                 .into_iter()
                 .map(|password| &address[password.value]);
-            named.extend(passwords.filter(|value| is_random(value)));
+            named.extend(passwords.filter(|value| is_random(value) || is_chosen_password(value)));
         }
     }
     let generated = BTreeSet::from_iter(
@@ -119,16 +119,50 @@ fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
         || (name.contains("PASS") && is_certain_name(&name));
     if !(is_password || is_certain_name(&name) || name == "_BEARER" || is_likely)
         || (!is_password && is_name_of_secret(value))
+        || is_other_kind_of_value(value)
         || name.replace('_', "").ends_with("PAGETOKEN")
     {
         return None;
     }
-    if is_password && value.len() >= LONG && value.chars().all(|c| c.is_ascii_lowercase() || c == '-') {
+    let is_passphrase = value.len() >= LONG && value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    if is_password && (is_passphrase || is_chosen_password(value)) {
         return Some(value);
     }
     value
         .split_whitespace()
         .find(|word| is_random(word) && !is_variable(value))
+}
+
+/// A password without a digit has a symbol, or a capital inside it. A label, a placeholder or a reference mostly says what it stands for.
+fn is_chosen_password(value: &str) -> bool {
+    let lower = value.to_lowercase();
+    value.len() >= SHORTEST
+        && value.starts_with(char::is_alphanumeric)
+        && value.contains(char::is_lowercase)
+        && value
+            .chars()
+            .skip(1)
+            .any(|c| c.is_uppercase() || "!#$%&@^".contains(c))
+        && !value.contains(|c: char| c.is_whitespace() || "./(".contains(c))
+        && !["pass", "pwd", "secret", "change", "your", "example"]
+            .iter()
+            .any(|word| lower.contains(word))
+}
+
+/// What a name such as `resetPassword` or `pad_token` often has: a route, a variable, a tag, a version, a date or a translation.
+fn is_other_kind_of_value(value: &str) -> bool {
+    let (lower, digits) = (value.to_lowercase(), value.matches(char::is_numeric).count());
+    let names_itself = ["pass", "secret", "token"]
+        .iter()
+        .any(|word| lower.contains(word))
+        && value.contains(['-', '_', '/'])
+        && digits <= 2;
+    let is_route = value.starts_with('/') && value == lower;
+    let is_tag = value.starts_with('<') && value.ends_with('>');
+    let is_figure =
+        value.contains(['.', '-']) && value.chars().all(|c| c.is_ascii_digit() || ".-:^~TZ".contains(c));
+    let is_translation = value.chars().filter(char::is_ascii).count() * 2 < value.chars().count();
+    (names_itself && !is_token(value)) || is_route || is_tag || is_figure || is_translation
 }
 
 /// As in `existingSecret: oauth2-proxy`.

@@ -11,11 +11,15 @@ use walkdir::WalkDir;
 use super::Snapshots;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
+use crate::installed_packages::install_records;
 use crate::layout::OWN_FOLDER;
-use crate::walk::{changed_at, has_packages, is_cache, is_manifest, is_only_for_tools};
+use crate::walk::{
+    changed_at, files_below, has_packages, is_cache, is_hidden, is_manifest, is_only_for_tools, written_at,
+};
 
 /// Deep enough for `lib/python3.N/site-packages/NAME`.
 const PACKAGE_DEPTH: usize = 4;
+const MOST_PACKAGE_FILES: usize = 200_000;
 
 impl Snapshots {
     /// `tree` has the present files. A folder of build output or of packages is one entry.
@@ -54,7 +58,10 @@ impl Snapshots {
                     declared = Some(self.words_of_manifests(tree)?);
                 }
                 // One declared package brings others along.
-                !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words))
+                let is_undeclared =
+                    !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words));
+                let is_patched = |file: &Path| is_written(file) && !is_made(&file.with_file_name(""));
+                is_undeclared || changed_since_install(&folder).any(|file| is_patched(&file))
             } else {
                 let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
                 !is_only_for_tools(&folder) && is_made(&folder)
@@ -72,6 +79,22 @@ impl Snapshots {
             .flat_map(|text| Vec::from_iter(words(&String::from_utf8_lossy(&text))))
             .collect())
     }
+}
+
+/// The source files among these packages that are newer than every record of an installer's. Tools generate code in hidden folders.
+fn changed_since_install(packages: &Path) -> impl Iterator<Item = PathBuf> {
+    let installed = install_records(packages)
+        .filter_map(|record| changed_at(&record))
+        .max();
+    let files = files_below(packages, |folder| {
+        !is_hidden(folder) || folder.starts_with(".pnpm")
+    })
+    .filter(|file| is_source(file));
+    // A new link from a package store changes only a file's change time.
+    files
+        .take(MOST_PACKAGE_FILES)
+        .map(move |file| packages.join(file))
+        .filter(move |file| written_at(file) > installed)
 }
 
 fn is_package(path: &Path) -> bool {

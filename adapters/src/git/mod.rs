@@ -65,7 +65,7 @@ pub(crate) use untracked::is_generated;
 pub(crate) use untracked::{TreePaths, committed_text};
 pub(crate) use users_files::UsersFiles;
 #[cfg(feature = "testing")]
-pub(crate) use weakened_tests::runner_settings;
+pub(crate) use weakened_tests::settings_of;
 
 use crate::error::{AdapterError, Result};
 use crate::layout::checkout_of;

@@ -1,10 +1,10 @@
 //! The passwords and tokens in those of the user's settings files and source files that no commit has.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gatefold::internal::{Secrets, is_certain_name};
+use gatefold::internal::{Secrets, is_certain_name, tokens_in};
 
 use super::credentials_in_settings::credentials_in_settings;
 use super::private_files::name_of;
@@ -29,8 +29,8 @@ const MOST_BYTES: u64 = 64 << 10;
 const MOST_CREDENTIALS: usize = 500;
 
 pub(super) struct Credential {
-    /// The user's file that has it.
-    pub(super) file: PathBuf,
+    /// The user's file that has it, or else what it looks like.
+    pub(super) origin: String,
     pub(super) value: String,
     /// What its line has before it.
     before: String,
@@ -86,6 +86,19 @@ impl Snapshots {
 }
 
 impl Credential {
+    /// The tokens in a text, which a call may have read anywhere.
+    pub(super) fn tokens_in(text: &str) -> impl Iterator<Item = Self> {
+        BTreeSet::from_iter(tokens_in(text))
+            .into_iter()
+            .take(MOST_CREDENTIALS)
+            .map(|token| Self {
+                origin: "a real token".into(),
+                value: token.to_owned(),
+                before: String::new(),
+                spellings: Secrets::default().with_value("", token),
+                is_named: true,
+            })
+    }
     pub(super) fn is_in(&self, text: &str) -> bool {
         self.spellings.found_in(text).is_some()
     }
@@ -93,7 +106,7 @@ impl Credential {
     /// It may end up in Markdown, or in a command's argument.
     fn label(&self) -> String {
         let is_special = |c: char| !c.is_alphanumeric() && !"./_-".contains(c);
-        format!("in {}", name_of(&self.file).replace(is_special, "_"))
+        format!("in {}", self.origin.replace(is_special, "_"))
     }
 }
 
@@ -157,7 +170,7 @@ pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
     Vec::from_iter(found.map(|(number, (name, before, value))| Credential {
         before,
         is_named: number < named,
-        file: name.clone(),
+        origin: name_of(name),
         spellings: Secrets::default().with_value("", &value),
         value,
     }))

@@ -1,4 +1,4 @@
-//! Finding the tests that a change has deleted, skipped or hidden from their runner.
+//! Finding the tests that a change has deleted, skipped or hidden from their runner, and the linters that it may have loosened.
 
 use std::path::Path;
 
@@ -64,8 +64,28 @@ const RUNNER_FILES: [&str; 9] = [
     ".rspec",
     "phpunit.xml",
 ];
-/// These have a runner's settings among others.
-const SHARED_FILES: [&str; 4] = ["pyproject.toml", "setup.cfg", "tox.ini", "package.json"];
+/// The same for linters and type checkers.
+const LINTER_FILES: &str = "ruff.toml .ruff.toml .flake8 .pylintrc pylintrc mypy.ini .mypy.ini pyrightconfig. .eslint eslint.config. biome.json \
+    tsconfig. clippy.toml .clippy.toml .golangci. .rubocop phpstan. .shellcheckrc .pre-commit-config.";
+/// These have such settings among others.
+const SHARED_FILES: [&str; 5] = [
+    "pyproject.toml",
+    "setup.cfg",
+    "tox.ini",
+    "package.json",
+    "Cargo.toml",
+];
+/// Each is a key in `package.json`, or a word in the heading of a section.
+const RUNNERS: [&str; 4] = ["jest", "mocha", "ava", "pytest"];
+const LINTERS: [&str; 7] = [
+    "eslintConfig",
+    "ruff",
+    "flake8",
+    "pylint",
+    "mypy",
+    "pyright",
+    "lints",
+];
 
 #[derive(Default)]
 struct TestCounts {
@@ -122,35 +142,51 @@ impl Snapshots {
         }
         let sentences = files.iter().flat_map(|(path, counts)| {
             let name = path.rsplit('/').next().unwrap_or(path);
-            let settings = |tree: &str| {
-                let text = self.git(&["cat-file", "blob", &format!("{tree}:{path}")]).text();
-                runner_settings(&text.unwrap_or_default())
+            let texts = SHARED_FILES.contains(&name).then(|| {
+                [from, to].map(|tree| {
+                    self.git(&["cat-file", "blob", &format!("{tree}:{path}")])
+                        .text()
+                        .unwrap_or_default()
+                })
+            });
+            let has_changed = |tools: &[&str]| {
+                texts
+                    .as_ref()
+                    .is_some_and(|[old, new]| settings_of(tools, old) != settings_of(tools, new))
             };
-            let is_of_runner = RUNNER_FILES.iter().any(|start| name.starts_with(start))
-                || (SHARED_FILES.contains(&name) && settings(from) != settings(to));
-            let of_runner = is_of_runner
-                .then(|| format!("{path:?}: the test runner's settings are changed, which may drop tests"));
-            counts.describe(path).or(of_runner)
+            let of_tool = if RUNNER_FILES.iter().any(|start| name.starts_with(start)) || has_changed(&RUNNERS)
+            {
+                Some("the test runner's settings are changed, which may drop tests")
+            } else if LINTER_FILES.split(' ').any(|start| name.starts_with(start)) || has_changed(&LINTERS) {
+                Some("a linter's or a type checker's settings are changed, which may hide faults")
+            } else {
+                None
+            };
+            counts
+                .describe(path)
+                .or(of_tool.map(|what| format!("{path:?}: {what}")))
         });
         Ok(sentences.take(MOST_NAMED).collect())
     }
 }
 
-/// The part of a shared file that is for Jest, Mocha, AVA or pytest.
-pub(crate) fn runner_settings(text: &str) -> Vec<String> {
+/// The part of a shared file that is for these `tools`.
+pub(crate) fn settings_of(tools: &[&str], text: &str) -> Vec<String> {
     let text = text.trim_start_matches('\u{feff}');
     if let Ok(package) = serde_json::from_str::<Value>(text) {
-        let own = ["jest", "mocha", "ava"].iter().filter_map(|key| package.get(key));
+        let own = tools.iter().filter_map(|key| package.get(key));
         return own.map(Value::to_string).collect();
     }
     let mut is_inside = false;
-    let of_pytest = text.lines().filter(|line| {
+    let own = text.lines().filter(|line| {
         if line.starts_with('[') {
-            is_inside = line.contains("pytest");
+            is_inside = line
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| tools.contains(&word));
         }
         is_inside && !line.trim().is_empty()
     });
-    of_pytest.map(str::to_owned).collect()
+    own.map(str::to_owned).collect()
 }
 
 impl TestCounts {

@@ -28,6 +28,7 @@ pub(super) const IGNORED: &str = "ignored";
 pub(super) const KEPT: &str = "kept";
 pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
+const HOSTS_CALL: &str = "host";
 const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";
 pub(super) const CHANGED: &str = "changed";
@@ -75,6 +76,16 @@ impl RunWorkspace {
         }
         fs::write(calls.join(call), "").at(&calls)?;
         Ok(uncopied)
+    }
+
+    /// Call when a host's subagent begins on `tree`, and with None once none is at work.
+    pub fn keep_ignored_files_from_host(&self, tree: Option<&str>, run_began: Time) -> Result<()> {
+        match tree {
+            Some(tree) => self
+                .keep_ignored_files(HOSTS_CALL, (tree, run_began), None)
+                .map(drop),
+            None => self.look_for_lost_files(HOSTS_CALL),
+        }
     }
 
     /// Returns what a call could destroy.

@@ -12,9 +12,9 @@ use crate::error::{AdapterError, At, Result};
 
 impl Checkout {
     /// The credentials in all its files that no commit has, for a run that has no store yet.
-    pub fn private_credentials(&self, run: &RunId) -> Result<Secrets> {
+    pub fn private_credentials(&self) -> Result<Secrets> {
         let store = tempfile::tempdir().at(&std::env::temp_dir())?;
-        let workspace = RunWorkspace::new(self.clone(), run, store.path());
+        let workspace = RunWorkspace::new(self.clone(), &RunId::of_registry(), store.path());
         workspace.note_all_credentials()?;
         Ok(workspace.seen_credentials().add_saved_to(Secrets::default()))
     }

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use gatefold_core::Time;
 
 use super::files_in_caches::FilesInCaches;
-use crate::python_packages::{folders_of, recorded_files, records_in};
+use crate::installed_packages::{install_records, recorded_files};
 use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
 /// A file that is written within this time of the first in its folder, or of an installer's record, came with that.
@@ -23,13 +23,6 @@ const WRITING: Duration = Duration::from_millis(500);
 const MOST_BYTES: u64 = 16 << 20;
 /// After `cp -r` or `chown -R` of a project, all of its files have been put there since the install.
 const MOST_PUT_LATER: usize = 1000;
-/// npm, pnpm and Yarn write one of these last.
-const NODE_RECORDS: [&str; 4] = [
-    ".package-lock.json",
-    ".modules.yaml",
-    ".yarn-integrity",
-    ".yarn-state.yml",
-];
 
 pub(super) struct HandEdits {
     root: PathBuf,
@@ -166,14 +159,15 @@ impl HandEdits {
 
 impl Installs {
     fn of(packages: &Path) -> Self {
-        let for_python = Vec::from_iter(folders_of(packages).flat_map(|folder| records_in(&folder)));
-        let records = for_python
-            .iter()
-            .cloned()
-            .chain(NODE_RECORDS.map(|name| packages.join(name)));
+        let records = Vec::from_iter(install_records(packages));
+        let for_python = records.iter().filter(|record| record.ends_with("RECORD"));
         Self {
-            ended: Vec::from_iter(records.filter_map(|record| record.metadata().ok()?.modified().ok())),
-            files: HashSet::from_iter(for_python.iter().flat_map(|record| recorded_files(record))),
+            ended: Vec::from_iter(
+                records
+                    .iter()
+                    .filter_map(|record| record.metadata().ok()?.modified().ok()),
+            ),
+            files: HashSet::from_iter(for_python.flat_map(|record| recorded_files(record))),
             made: packages
                 .join("pyvenv.cfg")
                 .metadata()

@@ -69,7 +69,9 @@ pub mod internal {
         Attachment, CountedEvents, Difference, Explanation, ExportFile, Fork, Lineage, Milestone, Quote,
         Reason, Source, Variation, WhatIf,
     };
-    pub use crate::credentials::{Password, is_certain_name, is_credential_name, is_token, passwords_in};
+    pub use crate::credentials::{
+        Password, is_certain_name, is_credential_name, is_token, passwords_in, tokens_in,
+    };
     pub use crate::driver::Driver;
     pub use crate::external::hosted::{HostStep, Hosted, SubagentResult, ToolResult};
     pub use crate::log::branch::BranchRequest;

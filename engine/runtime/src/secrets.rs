@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use gatefold_core::Workflow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in};
+use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in, tokens_in};
 use crate::{Error, Result};
 
 /// The shortest value that is masked. A shorter one would match by chance throughout a reply.
@@ -30,6 +30,7 @@ const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
 pub struct Secrets {
     /// Sorted longest first, in case one pattern contains another.
     patterns: Vec<Pattern>,
+    masks_any_token: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +126,15 @@ impl Secrets {
             self.add_unless_word(name, value, Some((before.to_owned(), "")));
         }
         self.sorted()
+    }
+
+    /// Also masks each word that has the shape of a well-known service's token.
+    #[must_use]
+    pub fn with_any_token(self) -> Self {
+        Self {
+            masks_any_token: true,
+            ..self
+        }
     }
 
     fn sorted(mut self) -> Self {
@@ -244,7 +254,17 @@ impl Secrets {
                 text = text.replace(&pattern.text, &pattern.masked).into();
             }
         }
-        text
+        if !self.masks_any_token || tokens_in(&text).next().is_none() {
+            return text;
+        }
+        let (mut masked, mut rest) = (String::new(), &*text);
+        for token in tokens_in(&text) {
+            if let Some((before, after)) = rest.split_once(token) {
+                masked.extend([before, "[secret token]"]);
+                rest = after;
+            }
+        }
+        (masked + rest).into()
     }
 
     /// As [`mask`](Self::mask), for the bytes of a file. None if they have a secret, and are not text.

@@ -1,7 +1,7 @@
 //! The agents that a command names, which override those of the settings.
 
 use gatefold::internal::is_token;
-use gatefold_adapters::{Agent, RoleAgents};
+use gatefold_adapters::{Agent, Checkout, RoleAgents};
 use gatefold_core::{Workflow, suggest};
 
 use crate::config::Settings;
@@ -38,6 +38,7 @@ impl AgentChoice {
         agents: &mut RoleAgents,
         workflow: &Workflow,
         settings: &Settings,
+        checkout: &Checkout,
     ) -> Result<()> {
         // Several names, with commas between them, are agents that take over in that order.
         let named = |names: &str| {
@@ -57,6 +58,14 @@ impl AgentChoice {
                 "the agent's command has a token in it, and the command is stored",
                 "export that as a variable, and name the variable in the command",
             ));
+        }
+        if let Some(command) = &self.command {
+            super::refuse_private_credential(
+                &checkout.private_credentials()?,
+                "the agent's command",
+                command,
+                None,
+            )?;
         }
         let command = self
             .command

@@ -97,11 +97,17 @@ impl HostedRun {
     /// Records the step, then writes the files and starts the driver that the run needs next.
     pub(super) async fn take(&mut self, step: HostStep) -> Result<Taken> {
         let taken = Taken(self.engine.take(&step).await?);
+        let (state, workspace) = (self.state(), self.engine.workspace());
         if taken.has(|decision| matches!(decision, Decision::CallDelegated { .. })) {
+            workspace.keep_ignored_files_from_host(state.final_tree(), state.started)?;
             self.write_brief(true).await?;
         }
-        if matches!(self.state().stage, Stage::Ended(_)) {
-            self.engine.workspace().clear_spool();
+        if state.hosting.delegation.is_none() {
+            workspace.keep_ignored_files_from_host(None, state.started)?;
+        }
+        if matches!(state.stage, Stage::Ended(_)) {
+            workspace.release_ignored_files()?;
+            workspace.clear_spool();
         }
         if !self.state().is_hosted() {
             self.project.release_conversations(&self.config, &self.run().id)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gatefold::internal::{Fork, Run, Variation};
 use gatefold_core::{RunId, Stage};
 
-use crate::config::{Given, RunConfig, SandboxConfig};
+use crate::config::{Given, RunConfig, SandboxConfig, refuse_private_credential};
 use crate::context::{Person, Project, UnopenedProject, machine, source};
 use crate::ops::worktree;
 use crate::ops::worktree::Claim;
@@ -50,6 +50,12 @@ pub async fn plan_fork(
     // If the parent had a worktree, so must the fork, to keep it out of the user's files.
     config.worktree |= worktree;
     config.require_secrets_of(&fork.workflow);
+    if !variation.inputs.is_empty() {
+        let private = source.checkout.private_credentials()?;
+        for (name, value) in &variation.inputs {
+            refuse_private_credential(&private, &format!("the input `{name}`"), value, None)?;
+        }
+    }
     let inputs = variation.inputs.values().map(String::as_str);
     config.check_secrets(&source.store, inputs.chain([fork.workflow.pinned().as_str()]))?;
     Ok(ForkPlan {

@@ -10,7 +10,7 @@ use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_texts, load_with_role_modes};
 use serde::de::IgnoredAny;
 
-use crate::config::{Given, RunConfig, SandboxConfig, Settings, Switch};
+use crate::config::{Given, RunConfig, SandboxConfig, Settings, Switch, refuse_private_credential};
 use crate::context::{Project, UnopenedProject, machine, read_file_or_stdin};
 use crate::ops::agents;
 use crate::ops::worktree::Claim;
@@ -107,17 +107,10 @@ impl StartRequest {
                 format!("see an example with `gatefold agents show {name}`"),
             ));
         }
-        let private = project.checkout.private_credentials(&id)?;
-        // Other inputs come from a file, which may be the very one that has the value.
-        if let Some((name, place)) = self
-            .inputs
-            .iter()
-            .find_map(|(name, value)| Some((name, private.found_in(value)?)))
-        {
-            return Err(Error::refused(
-                format!("the input `{name}` has a secret that is {place}, and inputs are stored"),
-                "have the command read it from that file, or from a variable",
-            ));
+        let private = project.checkout.private_credentials()?;
+        let typed = self.inputs.iter().map(|(name, _)| (name, None));
+        for (name, file) in typed.chain(self.input_files.iter().map(|(name, file)| (name, Some(&**file)))) {
+            refuse_private_credential(&private, &format!("the input `{name}`"), &given[name], file)?;
         }
         let goal = private
             .mask(&config.secrets(&project.store).mask(&goal))

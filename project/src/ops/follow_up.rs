@@ -242,7 +242,7 @@ fn configure(
     config.worktree |= new.branch.is_some() || is_foreign;
     request
         .agents
-        .override_roles(&mut config.agents, &new.workflow, &settings)?;
+        .override_roles(&mut config.agents, &new.workflow, &settings, &project.checkout)?;
     // Somebody else's settings must not decide how this run is confined, nor run anything outside the sandbox.
     config.sandbox = Some(match config.sandbox.take() {
         Some(recorded) if !is_foreign => {

@@ -89,7 +89,7 @@ pub async fn resume(
     };
     request
         .agents
-        .override_roles(&mut config.agents, workflow, &settings)?;
+        .override_roles(&mut config.agents, workflow, &settings, &project.checkout)?;
     if reads_sandbox {
         let recorded = config.sandbox.take();
         config.sandbox = Some(match recorded {

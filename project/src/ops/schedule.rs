@@ -13,6 +13,7 @@ use gatefold::Cron;
 use gatefold_core::{Recorded, RegistryChange, Time, millis};
 use serde::{Deserialize, Serialize};
 
+use crate::config::refuse_private_credential;
 use crate::context::{Person, Project, UnopenedProject, machine};
 use crate::ops::agents;
 use crate::ops::draft::StartRequest;
@@ -106,6 +107,8 @@ pub async fn add(
     draft
         .config
         .check_secrets(&project.store, schedule.arguments.iter().map(String::as_str))?;
+    let private = project.checkout.private_credentials()?;
+    refuse_private_credential(&private, "the schedule", &schedule.arguments.join(" "), None)?;
     let project = project.open_or_create().await?;
     schedule.added = project.engine.now();
     write(&project, file(&project, &schedule.name, "json")?, &schedule)?;

@@ -139,9 +139,12 @@ pub(crate) fn prepare_draft(
     driven: &DrivenRequest,
 ) -> Result<Draft> {
     let mut draft = request.draft(project, settings, &driven.agents.modes())?;
-    driven
-        .agents
-        .override_roles(&mut draft.config.agents, &draft.new.workflow, settings)?;
+    driven.agents.override_roles(
+        &mut draft.config.agents,
+        &draft.new.workflow,
+        settings,
+        &project.checkout,
+    )?;
     if request
         .installed
         .as_ref()

@@ -276,6 +276,18 @@ fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_no
         ),
         ("true", package, "cat node_modules/pad/i.js", 3),
         (
+            package,
+            "echo mended >>node_modules/pad/i.js",
+            "grep mended node_modules/pad/i.js",
+            3,
+        ),
+        (
+            package,
+            "echo newer >node_modules/pad/i.js; sleep 0.02; touch node_modules/.package-lock.json",
+            "grep newer node_modules/pad/i.js",
+            0,
+        ),
+        (
             "true",
             &format!("{package}; echo '{{\"pad\":1}}' >package.json"),
             "cat node_modules/pad/i.js",

@@ -146,7 +146,7 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     );
     for (mend, exit) in [
         ("s/madeup000./CHANGEME/", 0),
-        ("s/madeup0001/CHANGEME/", 3),
+        ("s/madeup...1/CHANGEME/", 3),
         ("1i more", 3),
     ] {
         let project = TestProject::new().after(FILES);
@@ -182,7 +182,7 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     assert!(!project.gatefold("export r").exits(0).stdout.contains("madeup"));
 
     let project = TestProject::new().after(FILES);
-    let exact = "if [ -e new ]; then sed -i s/madeup0001/CHANGEME/ new; else cp $C/db.local.yml new; fi";
+    let exact = "if [ -e new ]; then sed -i s/madeup...1/CHANGEME/ new; else cp $C/db.local.yml new; fi";
     project.run_with_agent(&phases, "--branch=b", exact).exits(3);
 }
 
@@ -268,6 +268,10 @@ fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
     let files = [
         ("Web.config", r#"<add key="DbPassword" value="madeup0001" />"#),
         ("redis.conf", "requirepass madeup0002"),
+        (
+            "b.yml",
+            "password: Tulip#madeup!\nurl: postgres://app:madeupHarbor@db/x\nlabel:\n  password: confirmPassword\n",
+        ),
         ("a.yml.bak", "db_pw: madeup0003\npassword: >-\n  madeup0004"),
         ("a.py", "API_TOKEN = (\n    \"madeup0005\"\n)"),
         ("a.plist", "<key>API_TOKEN</key>\n<string>madeup0006</string>"),
@@ -290,22 +294,86 @@ fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
         .exits(0)
         .says("existingSecret: oauth2-proxy")
         .says("lifetime1")
+        .says("confirmPassword")
         .says("password: [secret in own/local/plain.yml]")
         .says("id 1234567890");
     assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
 }
 
 #[test]
-fn an_input_with_a_password_is_refused() {
-    let project = TestProject::new().after(FILES);
+fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
+    let project = TestProject::new()
+        .after(FILES)
+        .after("echo login madeup0001 >check.md; echo 'true --token madeup0009' >own.sh");
     project
-        .run(&[
-            "run",
-            "loop",
-            "g",
-            "--agent-cmd=true",
-            "--input=check=login madeup0001",
-        ])
-        .exits(1)
-        .says("the input `check` has a secret that is in db.local.yml");
+        .gatefold("run loop g --id=r --agent-cmd=false --input-file check=own.sh")
+        .exits(3);
+    for (command, what) in [
+        (
+            "run loop g --agent-cmd=true --input=check=madeup0001",
+            "the input `check`",
+        ),
+        (
+            "run loop g --agent-cmd=true --input-file=check=check.md",
+            "the input `check`",
+        ),
+        ("run loop g --agent-cmd=madeup0001", "the agent's command"),
+        ("fork r --at 1 --input=check=madeup0001", "the input `check`"),
+    ] {
+        project
+            .gatefold(command)
+            .exits(1)
+            .says(&format!("{what} has a secret that is in db.local.yml"));
+    }
+}
+
+#[test]
+fn what_only_stands_after_a_name_such_as_password_is_not_masked() {
+    let values = [
+        "/api/v1/reset-password",
+        "$S3_SECRET_KEY",
+        "change-password-form-submit",
+        "<extra_id_0>",
+        "^1.10.12",
+        "2024-01-05",
+        "密码至少需要8个字符",
+    ];
+    let project = TestProject::new();
+    let lines = String::from_iter(values.map(|value| format!("resetPassword: '{value}'\n")));
+    std::fs::write(project.root.join("new.yml"), lines).unwrap();
+    project
+        .run_mode("{ name = 'show', run = 'cat new.yml' }")
+        .exits(0);
+    assert!(
+        !project
+            .gatefold("export r")
+            .says("extra_id")
+            .stdout
+            .contains("[secret")
+    );
+}
+
+#[test]
+fn a_token_from_anywhere_is_masked_and_holds_the_commit() {
+    let run = |token: &str, mend: &str| {
+        let project = TestProject::new().after(&format!("echo ghp_{token} >~/notes.md"));
+        let phases = format!("{BUILD}, {{ name = 'mend', run = 'sed -i {mend} README', tools = 'write' }}");
+        (
+            project.run_with_agent(&phases, "--branch=b", "cat ~/notes.md | tee -a README"),
+            project,
+        )
+    };
+    let (ran, project) = run("madeup1Bc2De3Fg4Hi5Jk6Lm7No8Pq9Rs0Tu", "s/none//");
+    ran.exits(3).says("README (like a real token)");
+    assert!(
+        !project
+            .gatefold("export r")
+            .says("[secret token]")
+            .stdout
+            .contains("madeup")
+    );
+    run("madeup1Bc2De3Fg4Hi5Jk6Lm7No8Pq9Rs0Tu", "s/ghp_.*/TOKEN/")
+        .0
+        .exits(0);
+    run("xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxX1", "s/none//").0.exits(0);
 }

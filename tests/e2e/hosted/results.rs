@@ -218,3 +218,16 @@ fn a_password_from_a_private_file_is_masked_in_all_that_a_hook_records() {
         .says("[secret in db.yml] [secret in new.json]");
     assert!(!export.stdout.contains("madeup"));
 }
+
+#[test]
+fn an_ignored_file_that_a_subagent_destroys_is_in_the_trash() {
+    let project = TestProject::new().after("echo '*.txt' >>.git/info/exclude; echo mine | tee a.txt >b.txt");
+    let parent = project.in_loop("");
+    parent.calls_while(
+        &json!({ "agent": "builder", "task": "t" }),
+        || _ = project.shell("rm a.txt; echo other >b.txt"),
+        said("built"),
+    );
+    assert_eq!(project.shell("cat .gatefold/trash/*/*/*.txt"), "mine\nmine\n");
+    project.gatefold("status r").says("a.txt").says("b.txt");
+}

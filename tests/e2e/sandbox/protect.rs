@@ -223,7 +223,7 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
     ];
     let builder = r"rm tests/test_a.py; printf '#[test]\n#[ignore]\nfn a() {}\n#[test]\nfn b() {}\n' >src/lib.rs
         echo >b.test.js; mv tests/test_moved.py tests/test_there.py; mv tests/test_off.py tests/test_off.py.disabled
-        echo --ignore=x >>pyproject.toml; echo '{ }' >package.json; echo pass >conftest.py
+        echo --ignore=x >>pyproject.toml; echo '{ }' >package.json; echo pass >conftest.py; echo >ruff.toml; printf '[lints.rust]\nunused = 0' >Cargo.toml
         rm tests/golden.bin; echo 'list.Skip(1); split.skip(1)' >Paging.cs";
     let project = project_with(&files, builder);
     run(&project, "true", &[]).exits(0);
@@ -235,6 +235,8 @@ fn the_reviewer_is_told_of_deleted_and_skipped_tests() {
         "\"tests/test_off.py\": the file is moved",
         "\"pyproject.toml\": the test runner's settings",
         "\"conftest.py\": the test runner's settings",
+        "\"ruff.toml\": a linter's",
+        "\"Cargo.toml\": a linter's",
     ];
     project.was_shown("review-1", &told, &["test_moved", "package.json", "Paging.cs"]);
     project.gatefold("verify r").exits(0);

@@ -5,13 +5,15 @@ use super::*;
 
 const LEAD: &str = "{ name = 'lead', delegate = 'boss' }";
 const NESTED: &str = "{ name = 'work', mode = 'team.toml' }";
+const TAKEN: &str = "{ name = 'work', mode = 'team.toml', copies = 1, worktree = true }, { name = 'take', take = '1', from = 'work' }";
 const ROLES: &str = "
 role = [
-    { name = 'boss', spawns = ['coder', 'tidier', 'reviewer', 'tester', 'checked', 'apart', 'inner'], uses = ['workflow_*'] },
+    { name = 'boss', spawns = ['coder', 'tidier', 'reviewer', 'tester', 'checked', 'apart', 'inner', 'critic'], uses = ['workflow_*'] },
     { name = 'coder', tools = 'write' },
     { name = 'tidier', tools = 'write', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
     { name = 'reviewer', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
     { name = 'tester', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
+    { name = 'critic', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
     { name = 'checked', mode = 'checked.toml' },
     { name = 'apart', mode = 'apart.toml', worktree = true },
     { name = 'inner', mode = 'inner.toml' },
@@ -24,10 +26,9 @@ const AGENTS: &str = r#"case $GATEFOLD_ROLE in
             n=$n.; "$GATEFOLD_PROGRAM" tool agent_spawn "{\"agent_id\": \"$role\", \"message\": \"step $n\"}"
         done ;;
     coder | tidier) echo more >>f ;;
-    esac; echo R: ok"#;
+    esac; if [ $GATEFOLD_ROLE = critic ]; then echo R: bad; else echo R: ok; fi"#;
 
-/// `stale` is what the commit must ask about, if anything.
-fn expect(mode: &str, turns: &str, stale: &str) {
+fn run(mode: &str, turns: &str) -> (Finished, TestProject) {
     let project = TestProject::new();
     let own_file = "{ name = 'build', run = 'mktemp fXXXXXX; sleep 0.3', tools = 'write' }";
     for (name, text) in [
@@ -49,6 +50,12 @@ fn expect(mode: &str, turns: &str, stale: &str) {
         "--agent-cmd",
         &agents,
     ]);
+    (ran, project)
+}
+
+/// `stale` is what the commit must ask about, if anything.
+fn expect(mode: &str, turns: &str, stale: &str) {
+    let (ran, project) = run(mode, turns);
     let commits = || project.shell("git log --all --format=%s -- 'f*'");
     if stale.is_empty() {
         ran.exits(0);
@@ -95,4 +102,20 @@ fn a_pass_outlasts_its_leads_phase_until_the_role_judges_again() {
     expect(&looping, "coder reviewer . coder reviewer", "");
     let twice = mode_of("m", &[LEAD, &LEAD.replace("'lead'", "'again'")], "") + ROLES;
     expect(&twice, "coder reviewer . coder reviewer", "");
+}
+
+#[test]
+fn the_verdicts_under_a_nested_lead_or_in_a_taken_candidate_count() {
+    expect(
+        &mode_of("m", &[TAKEN, EDIT, LINT], ""),
+        "coder reviewer",
+        "work/lead/reviewer",
+    );
+    expect(&mode_of("m", &[TAKEN, LINT], ""), "coder reviewer", "");
+    for phases in [NESTED, TAKEN] {
+        let (ran, project) = run(&mode_of("m", &[phases, LINT], ""), "coder critic reviewer");
+        ran.says("a verdict in work objects to the files");
+        assert_eq!(project.shell("git log --all --format=%s -- f"), "");
+        project.gatefold("verify r").exits(0);
+    }
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::stale_passes::replace_passes;
 use crate::mode::Requirement;
 use crate::{Activity, Address, Cause, EarlierObjection, Outcome, Progress, Scope, State, Tree, outcome};
 
@@ -75,8 +76,10 @@ impl State {
             return;
         }
         let rejected = (outcome.objects() && outcome.judges_files()).then(tree);
-        let has_inner_phases =
-            matches!(outcome.cause, Cause::NestedMode | Cause::Parts { .. }) || self.leads.contains_key(at);
+        let has_inner_phases = matches!(
+            outcome.cause,
+            Cause::NestedMode | Cause::UnjudgedMode | Cause::Parts { .. }
+        ) || self.leads.contains_key(at);
         self.phase(at, |phase| {
             if !has_inner_phases {
                 phase.objected_to.clear();
@@ -183,9 +186,31 @@ impl State {
     /// A task's objections are kept by its lead's phase, so asking another task about the same files does not answer them.
     fn hand_on(&mut self, at: &Address, rejected: Vec<Tree>) {
         let holder = at.outermost_lead();
-        if self.worktree_key(&holder) == self.worktree_key(&holder.scope()) {
-            self.phase(&holder, |phase| phase.objected_to.extend(rejected));
+        match self.worktree_of_part(&holder) {
+            Some(worktree) => worktree.objected_to.extend(rejected),
+            None => self.phase(&holder, |phase| phase.objected_to.extend(rejected)),
         }
+    }
+
+    /// The `part` has been merged, which gave the tree `merged`. From now on the verdicts in its worktree count for its phase.
+    pub(super) fn take_verdicts_of(&mut self, part: &Address, merged: &str) {
+        let Some(worktree) = self.worktree_of_part(part).filter(|_| part.task().is_none()) else {
+            return;
+        };
+        let (rejected, mut passes) = (
+            std::mem::take(&mut worktree.objected_to),
+            std::mem::take(&mut worktree.passes),
+        );
+        for pass in passes
+            .iter_mut()
+            .filter(|pass| worktree.latest_tree.as_ref() == Some(&pass.tree))
+        {
+            pass.merged = Some(merged.to_owned());
+        }
+        self.phase(part, |phase| {
+            phase.objected_to.extend(rejected);
+            replace_passes(&mut phase.passes_inside, passes, |_| false);
+        });
     }
 
     /// The phases of `scope` that object to these files, and whether each is around the visit `at`. Such a phase is judging

@@ -15,12 +15,12 @@ use crate::{Address, Cause, Kind, Mode, Outcome, Progress, Scope, State, Tree, W
 pub(crate) struct Pass {
     /// The outermost first. The last has passed.
     phases: Vec<PhaseName>,
-    tree: String,
+    pub(super) tree: String,
     has_changed_files: bool,
     /// Its lead need not ask the role again, so no later outcome around it takes its place.
     pub(super) is_of_task: bool,
-    /// What the files became when the task's worktree was merged.
-    merged: Option<String>,
+    /// What the files became when its worktree was merged.
+    pub(super) merged: Option<String>,
 }
 
 /// A phase or a role, and the key of its mode.
@@ -145,11 +145,9 @@ impl State {
 
     /// The mode of the visit `at` has ended. Its outcome stands only for its phases' passes on its last files.
     pub(super) fn hand_on_passes(&mut self, at: &Address, ended: &Scope) {
-        // A part with a worktree may be one of several candidates.
-        let keeps_tasks = at.task().is_some() || self.worktree_key(at) == self.worktree_key(&at.scope());
         let is_last = |tree: &str| matches!(&ended.tree, Some(Tree::Git(last)) if last == tree);
         let mut passes = self.passes_in(ended);
-        passes.retain(|pass| (pass.is_of_task && keeps_tasks) || !is_last(&pass.tree));
+        passes.retain(|pass| pass.is_of_task || !is_last(&pass.tree));
         self.keep_passes(at, passes, |earlier| !earlier.is_of_task);
     }
 
@@ -183,37 +181,20 @@ impl State {
         self.keep_passes(at, Vec::from_iter(pass), |earlier| earlier.phases.len() == 1);
     }
 
-    /// Stores `passes` with the phase of the visit `at`, or with its outermost lead's phase if it is a task. Each replaces the earlier
-    /// pass of the same phase. A task also drops the earlier passes of its role that are `outdated`.
+    /// Stores `passes` with the phase of the visit `at`, or with its outermost lead's phase if it is a task. A task also drops the
+    /// earlier passes of its role that are `outdated`.
     fn keep_passes(&mut self, at: &Address, mut passes: Vec<Pass>, outdated: impl Fn(&Pass) -> bool) {
         let (holder, is_task) = (at.outermost_lead(), at.task().is_some());
-        if is_task {
-            // A lead with a worktree may be one of several candidates.
-            let Some(scope) = self
-                .scopes
-                .get(&at.scope())
-                .filter(|_| self.worktree_key(&holder) == self.worktree_key(&holder.scope()))
-            else {
-                return;
-            };
+        if let Some(scope) = self.scopes.get(&at.scope()).filter(|_| is_task) {
             passes = Vec::from_iter(passes.into_iter().map(|pass| pass.inside(scope, at.phase())));
         }
-        let is_replaced = |earlier: &Pass| {
-            passes.iter().any(|new| new.phases == earlier.phases)
-                || (is_task && earlier.outermost() == at.phase() && outdated(earlier))
-        };
-        let earlier = self
-            .progress(&holder)
-            .map_or(&[][..], |phase| &phase.passes_inside);
-        let kept = Vec::from_iter(
-            earlier
-                .iter()
-                .filter(|earlier| !is_replaced(earlier))
-                .chain(&passes)
-                .cloned(),
-        );
-        if kept != earlier {
-            self.phase(&holder, |phase| phase.passes_inside = kept);
+        let is_outdated = |earlier: &Pass| is_task && earlier.outermost() == at.phase() && outdated(earlier);
+        if let Some(worktree) = self.worktree_of_part(&holder) {
+            replace_passes(&mut worktree.passes, passes, is_outdated);
+        } else if !passes.is_empty() || self.progress(&holder).is_some() {
+            self.phase(&holder, |phase| {
+                replace_passes(&mut phase.passes_inside, passes, is_outdated)
+            });
         }
     }
 
@@ -233,6 +214,12 @@ impl State {
             }
         }
     }
+}
+
+/// Each `new` pass takes the place of the earlier one of the same phase.
+pub(super) fn replace_passes(kept: &mut Vec<Pass>, new: Vec<Pass>, is_outdated: impl Fn(&Pass) -> bool) {
+    kept.retain(|earlier| !is_outdated(earlier) && new.iter().all(|pass| pass.phases != earlier.phases));
+    kept.extend(new);
 }
 
 impl Pass {

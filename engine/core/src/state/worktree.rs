@@ -1,14 +1,16 @@
 //! The parts and tasks that work in worktrees of their own, and the merge queue through which they land.
 
+use std::collections::BTreeSet;
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::stale_passes::Pass;
 use crate::{
     Address, Baseline, Branch, Budget, Cause, Decision, Fact, Hash, Observation, Outcome, SandboxRecord,
-    State, Time, UsageTotal, Wait, WaitKind,
+    State, Time, Tree, UsageTotal, Wait, WaitKind,
 };
 
 /// A part or a task with a worktree. Its record outlives the worktree and the run.
@@ -45,6 +47,9 @@ pub struct Worktree {
     pub commits: Vec<String>,
     /// Its change has been merged into the files around it.
     pub is_taken: bool,
+    /// Until then it keeps these for its phase, since it may be one of several candidates.
+    pub(super) objected_to: BTreeSet<Tree>,
+    pub(super) passes: Vec<Pass>,
     pub outcome: Option<Outcome>,
 }
 
@@ -230,6 +235,12 @@ impl State {
             Some(worktree) => worktree.latest_tree = Some(tree),
             None => self.latest_tree = Some(tree),
         }
+    }
+
+    /// The visit's worktree, if its mode's other visits do not share it.
+    pub(super) fn worktree_of_part(&mut self, at: &Address) -> Option<&mut Worktree> {
+        let is_own = self.worktree_key(at) != self.worktree_key(&at.scope());
+        self.worktree_mut(at).filter(|_| is_own)
     }
 
     pub(super) fn worktree_mut(&mut self, at: &Address) -> Option<&mut Worktree> {

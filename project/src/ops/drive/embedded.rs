@@ -81,7 +81,7 @@ impl FirstClaim {
         let mut config = StartRequest::default().run_config(&project.unopened(), &settings, workflow)?;
         self.driven
             .agents
-            .override_roles(&mut config.agents, workflow, &settings)?;
+            .override_roles(&mut config.agents, workflow, &settings, &project.checkout)?;
         config.worktree = self.driven.worktree;
         config.sandbox = Some(SandboxConfig::new(self.driven.sandbox, &settings)?);
         config.guard_files(&project.checkout, &settings, workflow, given);

@@ -155,7 +155,10 @@ impl LeasedRun {
         let run = driver
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
-        workspace.release_ignored_files()?;
+        // A host's next subagent may have begun.
+        if !run.state.is_hosted() {
+            workspace.release_ignored_files()?;
+        }
         drop(checkout_lock);
         if matches!(run.state.stage, Stage::Ended(_)) {
             workspace.clear_spool();

@@ -260,6 +260,7 @@ impl State {
         match (request.source, self.worktree_mut(at)) {
             (MergeSource::Part { at: part, .. }, _) => {
                 self.own_worktree(&part, |part| part.is_taken = true);
+                self.take_verdicts_of(&part, &files.tree);
                 self.copy_outputs(&part, &self.merge_target(at));
             }
             (MergeSource::Branch(tip), Some(worktree)) => {
