@@ -58,7 +58,7 @@ pub async fn follow_up(
     let mut new = NewRun::new(
         id.clone(),
         workflow.clone(),
-        old.present_secrets(project, &earlier)?
+        old.present_secrets(project, earlier)?
             .mask(&request.goal)
             .into_owned(),
     );
