@@ -19,6 +19,7 @@ mod process;
 pub mod program;
 pub mod sandbox;
 mod scripts;
+mod seen_credentials;
 mod signature;
 mod spool;
 #[cfg(feature = "testing")]

@@ -19,9 +19,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{Agent, Launch};
-use crate::env_files::SeenCredentials;
 use crate::git::Snapshots;
 use crate::sandbox::{Request, TemporaryFolder};
+use crate::seen_credentials::SeenCredentials;
 
 const ORDER: &str = "order.json";
 const STARTED: &str = "started";

@@ -112,11 +112,12 @@ fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
     let value = value.trim_start_matches('-');
     let is_likely =
         is_credential_name(&name) && name != "_KEY" && value.len() >= LONG && !value.contains('/');
-    // A `nextPageToken` only says where a list goes on.
+
     let is_password = ["_PW", "_REQUIREPASS"]
         .iter()
         .any(|ending| name.ends_with(ending))
         || (name.contains("PASS") && is_certain_name(&name));
+    // A `nextPageToken` only says where a list goes on.
     if !(is_password || is_certain_name(&name) || name == "_BEARER" || is_likely)
         || (!is_password && is_name_of_secret(value))
         || is_other_kind_of_value(value)
@@ -152,17 +153,18 @@ fn is_chosen_password(value: &str) -> bool {
 /// What a name such as `resetPassword` or `pad_token` often has: a route, a variable, a tag, a version, a date or a translation.
 fn is_other_kind_of_value(value: &str) -> bool {
     let (lower, digits) = (value.to_lowercase(), value.matches(char::is_numeric).count());
-    let names_itself = ["pass", "secret", "token"]
+    let is_identifier = ["pass", "secret", "token"]
         .iter()
         .any(|word| lower.contains(word))
         && value.contains(['-', '_', '/'])
-        && digits <= 2;
+        && digits <= 2
+        && (value == lower || value == value.to_uppercase());
     let is_route = value.starts_with('/') && value == lower;
     let is_tag = value.starts_with('<') && value.ends_with('>');
     let is_figure =
         value.contains(['.', '-']) && value.chars().all(|c| c.is_ascii_digit() || ".-:^~TZ".contains(c));
     let is_translation = value.chars().filter(char::is_ascii).count() * 2 < value.chars().count();
-    (names_itself && !is_token(value)) || is_route || is_tag || is_figure || is_translation
+    (is_identifier && !is_token(value)) || is_route || is_tag || is_figure || is_translation
 }
 
 /// As in `existingSecret: oauth2-proxy`.

@@ -10,9 +10,9 @@ use super::credentials_in_settings::credentials_in_settings;
 use super::private_files::name_of;
 use super::untracked::is_source;
 use super::{Git, Snapshots};
-use crate::env_files::InSettings;
 use crate::error::Result;
 use crate::layout::checkout_of;
+use crate::seen_credentials::InSettings;
 use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
 use crate::writes::Stamp;
 

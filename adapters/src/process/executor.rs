@@ -203,12 +203,17 @@ impl ProcessExecutor {
         } else if after != before {
             edits.push((before.clone(), after.clone()));
         }
-        let workspace = self.workspace.of_part(call.worktree.as_deref())?;
-        workspace.note_users_credentials(&baseline, after)?;
+        let workspace = self.workspace.of_part(call.worktree.as_deref());
+        match workspace.and_then(|workspace| workspace.note_users_credentials(&baseline, after)) {
+            // The result must be recorded all the same.
+            Err(AdapterError::WorkspaceGone(_)) => {}
+            noted => noted?,
+        }
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) =
             &mut report.result
         {
-            *text = workspace
+            *text = self
+                .workspace
                 .seen_credentials()
                 .add_saved_to(Secrets::default())
                 .mask(text)

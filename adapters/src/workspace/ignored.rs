@@ -28,10 +28,11 @@ pub(super) const IGNORED: &str = "ignored";
 pub(super) const KEPT: &str = "kept";
 pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
-const HOSTS_CALL: &str = "host";
 const UNCOPIED: &str = "uncopied";
 const DELETED: &str = "deleted";
 pub(super) const CHANGED: &str = "changed";
+/// The name in `CALLS` for a hosted run's subagents.
+const SUBAGENT: &str = "subagent";
 const MOST_COPIED_BYTES: u64 = 1 << 30;
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
@@ -78,14 +79,15 @@ impl RunWorkspace {
         Ok(uncopied)
     }
 
-    /// Call when a host's subagent begins on `tree`, and with None once none is at work.
-    pub fn keep_ignored_files_from_host(&self, tree: Option<&str>, run_began: Time) -> Result<()> {
-        match tree {
-            Some(tree) => self
-                .keep_ignored_files(HOSTS_CALL, (tree, run_began), None)
-                .map(drop),
-            None => self.look_for_lost_files(HOSTS_CALL),
-        }
+    /// Call before a host's subagent begins on `tree`.
+    pub fn keep_ignored_files_from_subagent(&self, tree: &str, run_began: Time) -> Result<()> {
+        self.keep_ignored_files(SUBAGENT, (tree, run_began), None)
+            .map(drop)
+    }
+
+    /// Call once no subagent is at work.
+    pub fn look_for_files_lost_to_subagent(&self) -> Result<()> {
+        self.look_for_lost_files(SUBAGENT)
     }
 
     /// Returns what a call could destroy.

@@ -35,12 +35,12 @@ pub(crate) use uncommittable::listed;
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;
-use crate::env_files::SeenCredentials;
 use crate::error::{AdapterError, At, Result};
 use crate::folder_cache::FolderCache;
 use crate::git::logins::{own_variable, settings_files};
 use crate::git::{ObjectCache, Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
+use crate::seen_credentials::SeenCredentials;
 use crate::spool::Spool;
 
 /// No artifact's name begins with a dot, so these cannot clash with one.

@@ -8,12 +8,13 @@ use gatefold_core::{Baseline, RunId};
 
 use super::RunWorkspace;
 use crate::Checkout;
-use crate::error::{AdapterError, At, Result};
+use crate::error::{At, Result};
 
 impl Checkout {
     /// The credentials in all its files that no commit has, for a run that has no store yet.
     pub fn private_credentials(&self) -> Result<Secrets> {
         let store = tempfile::tempdir().at(&std::env::temp_dir())?;
+        // Any run's name will do in a store of its own.
         let workspace = RunWorkspace::new(self.clone(), &RunId::of_registry(), store.path());
         workspace.note_all_credentials()?;
         Ok(workspace.seen_credentials().add_saved_to(Secrets::default()))
@@ -27,17 +28,14 @@ impl RunWorkspace {
             return self.note_all_credentials();
         }
         let snapshots = self.snapshots()?;
-        let without_run = match snapshots.without_run(baseline) {
-            // The run began on another machine.
-            Err(AdapterError::UnknownTree(_)) => return self.note_all_credentials(),
-            without_run => without_run?.tree,
+        // A run from another machine may lack these trees.
+        let (Ok(without_run), Ok((ignored, _))) =
+            (snapshots.without_run(baseline), self.ignored_groups(tree))
+        else {
+            return self.note_all_credentials();
         };
-        let ignored = self
-            .ignored_groups(tree)?
-            .0
-            .into_iter()
-            .flat_map(|(_, files)| files);
-        self.note_credentials_in(self.in_root(ignored.chain(snapshots.uncommitted_in(&without_run)?)))
+        let ignored = ignored.into_iter().flat_map(|(_, files)| files);
+        self.note_credentials_in(self.in_root(ignored.chain(snapshots.uncommitted_in(&without_run.tree)?)))
     }
 
     /// Takes every uncommitted file in the checkout for the user's, as a hosted run must, since it cannot tell who wrote what.

@@ -257,14 +257,13 @@ impl Secrets {
         if !self.masks_any_token || tokens_in(&text).next().is_none() {
             return text;
         }
-        let (mut masked, mut rest) = (String::new(), &*text);
+        let (mut masked, mut done) = (String::new(), 0);
         for token in tokens_in(&text) {
-            if let Some((before, after)) = rest.split_once(token) {
-                masked.extend([before, "[secret token]"]);
-                rest = after;
-            }
+            let start = token.as_ptr().addr() - text.as_ptr().addr();
+            masked.extend([&text[done..start], "[secret token]"]);
+            done = start + token.len();
         }
-        (masked + rest).into()
+        (masked + &text[done..]).into()
     }
 
     /// As [`mask`](Self::mask), for the bytes of a file. None if they have a secret, and are not text.

@@ -8,6 +8,7 @@ mod credentials;
 mod edits;
 mod installed_copies;
 mod model;
+mod private_passwords;
 mod repository;
 mod snapshots;
 mod worktree;

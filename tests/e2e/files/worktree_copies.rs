@@ -2,15 +2,15 @@
 
 use super::*;
 
-const BUILD: &str = "{ name = 'build', agent = 'builder', prompt = 'p' }";
-const FILES: &str = r#"printf 'data/\n*.local.yml\n' >.gitignore; seq 30 >app.py; git add .; git commit -qm files
+pub(super) const BUILD: &str = "{ name = 'build', agent = 'builder', prompt = 'p' }";
+pub(super) const FILES: &str = r#"printf 'data/\n*.local.yml\n' >.gitignore; seq 30 >app.py; git add .; git commit -qm files
     mkdir data; echo customers >data/list; seq 30000 >data/large; echo thoughts >notes
     echo 'password: madeup0001' >db.local.yml; echo 'password: madeup0002' >untracked.yml
     echo 'SECRET = "madeup0003"' >>app.py; sleep 0.02"#;
 
 impl TestProject {
     /// The agent runs `code`, in which `$C` is the checkout.
-    fn run_with_agent(&self, phases: &str, flag: &str, code: &str) -> Finished {
+    pub(super) fn run_with_agent(&self, phases: &str, flag: &str, code: &str) -> Finished {
         let agent = format!("C={}; {code}; echo done", self.root.display());
         self.run(&[
             "run",
@@ -130,16 +130,6 @@ fn many_other_private_files_do_not_hide_a_password() {
 }
 
 #[test]
-fn many_shallower_data_files_do_not_hide_a_file_that_is_named_like_settings() {
-    let data = "for n in $(seq 510); do echo {} >data/$n.json; done; mkdir data/a; echo 'password: madeup0009' >data/a/config.yml";
-    let project = TestProject::new().after(FILES).after(data);
-    project
-        .run_mode("{ name = 'show', run = 'cat data/a/*' }")
-        .exits(0);
-    project.gatefold("export r").says("[secret in data/a/config.yml]");
-}
-
-#[test]
 fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     let phases = format!(
         "{BUILD}, {{ name = 'mend', agent = 'builder', prompt = 'p', commit = '{{{{ phases.build.text }}}}' }}"
@@ -187,46 +177,6 @@ fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
 }
 
 #[test]
-fn a_password_that_a_command_prints_is_not_stored() {
-    let project = TestProject::new().after(FILES);
-    project
-        .run_mode("{ name = 'show', run = 'cat db.local.yml' }")
-        .exits(0);
-    let export = project
-        .gatefold("export r")
-        .exits(0)
-        .says("[secret in db.local.yml]");
-    assert!(!export.stdout.contains("madeup"));
-}
-
-#[test]
-fn a_password_is_masked_wherever_a_call_puts_it_and_whatever_becomes_of_its_file() {
-    let phases = "{ name = 'build', agent = 'builder', prompt = 'p', collect = 'out' }, { name = 'show', run = 'cat copy' }";
-    let code = "cat $C/db.local.yml $C/untracked.yml $C/app.py | tee copy $GATEFOLD_ARTIFACTS/out/report; rm -f db.local.yml; echo >untracked.yml";
-    let code = format!("mkdir -p $GATEFOLD_ARTIFACTS/out; {code}");
-    for flag in ["--worktree", "--sandbox=off"] {
-        let project = TestProject::new().after(FILES);
-        project.run_with_agent(phases, flag, &code).exits(0);
-        let export = project.gatefold("export r").exits(0).stdout;
-        for file in ["db.local.yml", "untracked.yml", "app.py"] {
-            assert!(export.contains(&format!("[secret in {file}]")), "{flag} {file}");
-        }
-        assert!(!export.contains("madeup"), "{flag}");
-    }
-}
-
-#[test]
-fn a_password_that_the_run_makes_up_or_that_is_committed_is_not_masked() {
-    let phases = format!("{BUILD}, {{ name = 'show', run = 'cat README fixture.yml *.local.yml' }}");
-    let code = "echo 'password: fixture001' >fixture.yml; echo 'password: fixture002' >>README; cat README fixture.yml";
-    let public = "echo '*.local.yml' >.gitignore; echo 'password: example003' | tee db.local.yml >>README; git add .; git commit -qm files";
-    let project = TestProject::new().after(public);
-    project.run_with_agent(&phases, "--sandbox=off", code).exits(0);
-    let export = project.gatefold("export r").exits(0).says("fixture002").stdout;
-    assert!(!export.contains("[secret"));
-}
-
-#[test]
 fn a_password_in_a_file_that_git_is_told_to_overlook_is_known() {
     for mark in ["--skip-worktree", "--assume-unchanged"] {
         let hide = format!(
@@ -239,118 +189,6 @@ fn a_password_in_a_file_that_git_is_told_to_overlook_is_known() {
             .says("README (like c.yml)");
         assert!(!project.gatefold("export r").exits(0).stdout.contains("madeup"));
     }
-}
-
-#[test]
-fn a_password_that_is_saved_while_the_run_waits_is_masked_in_the_response() {
-    for flag in ["--worktree", "--sandbox=off"] {
-        let project = TestProject::new().after(FILES);
-        project
-            .run_with_agent(
-                &format!("{BUILD}, {{ name = 'ask', approve = '?' }}"),
-                flag,
-                "echo 'token: fixture001' >own.yml",
-            )
-            .exits(3);
-        project.shell("echo 'token: madeup0004' >new.yml; echo 'token: madeup0005' >new.local.yml");
-        project
-            .run(&["tell", "r", "madeup0004 madeup0005 fixture001"])
-            .exits(0);
-        project
-            .gatefold("export r")
-            .exits(0)
-            .says("[secret in new.yml] [secret in new.local.yml] fixture001");
-    }
-}
-
-#[test]
-fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
-    let files = [
-        ("Web.config", r#"<add key="DbPassword" value="madeup0001" />"#),
-        ("redis.conf", "requirepass madeup0002"),
-        (
-            "b.yml",
-            "password: Tulip#madeup!\nurl: postgres://app:madeupHarbor@db/x\nlabel:\n  password: confirmPassword\n",
-        ),
-        ("a.yml.bak", "db_pw: madeup0003\npassword: >-\n  madeup0004"),
-        ("a.py", "API_TOKEN = (\n    \"madeup0005\"\n)"),
-        ("a.plist", "<key>API_TOKEN</key>\n<string>madeup0006</string>"),
-        ("a.jsonc", r#"{"token": "madeup0007"}"#),
-        (
-            "plain.yml",
-            "existingSecret: oauth2-proxy\npassword: 12345678\ntoken:\n  lifetime1:\n    days: 3",
-        ),
-    ];
-    let project = TestProject::new().after("echo own >>.git/info/exclude; mkdir -p own/local");
-    for (name, text) in files {
-        let file = project.root.join("own/local").join(name);
-        std::fs::write(file, text).unwrap();
-    }
-    project
-        .run_mode("{ name = 'show', run = 'cat own/local/*; echo id 12345$((67890))' }")
-        .exits(0);
-    let export = project
-        .gatefold("export r")
-        .exits(0)
-        .says("existingSecret: oauth2-proxy")
-        .says("lifetime1")
-        .says("confirmPassword")
-        .says("password: [secret in own/local/plain.yml]")
-        .says("id 1234567890");
-    assert!(!export.stdout.contains("madeup"), "{}", export.stdout);
-}
-
-#[test]
-fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
-    let project = TestProject::new()
-        .after(FILES)
-        .after("echo login madeup0001 >check.md; echo 'true --token madeup0009' >own.sh");
-    project
-        .gatefold("run loop g --id=r --agent-cmd=false --input-file check=own.sh")
-        .exits(3);
-    for (command, what) in [
-        (
-            "run loop g --agent-cmd=true --input=check=madeup0001",
-            "the input `check`",
-        ),
-        (
-            "run loop g --agent-cmd=true --input-file=check=check.md",
-            "the input `check`",
-        ),
-        ("run loop g --agent-cmd=madeup0001", "the agent's command"),
-        ("fork r --at 1 --input=check=madeup0001", "the input `check`"),
-    ] {
-        project
-            .gatefold(command)
-            .exits(1)
-            .says(&format!("{what} has a secret that is in db.local.yml"));
-    }
-}
-
-#[test]
-fn what_only_stands_after_a_name_such_as_password_is_not_masked() {
-    let values = [
-        "/api/v1/reset-password",
-        "$S3_SECRET_KEY",
-        "change-password-form-submit",
-        "<extra_id_0>",
-        "^1.10.12",
-        "2024-01-05",
-        "密码至少需要8个字符",
-    ];
-    let project = TestProject::new();
-    let lines = String::from_iter(values.map(|value| format!("resetPassword: '{value}'\n")));
-    std::fs::write(project.root.join("new.yml"), lines).unwrap();
-    project
-        .run_mode("{ name = 'show', run = 'cat new.yml' }")
-        .exits(0);
-    assert!(
-        !project
-            .gatefold("export r")
-            .says("extra_id")
-            .stdout
-            .contains("[secret")
-    );
 }
 
 #[test]
