@@ -1,5 +1,6 @@
 //! Where a Python environment has its packages, and what the installers of Python and Node.js record.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +40,14 @@ pub(crate) fn records_in(packages: &Path) -> impl Iterator<Item = PathBuf> + use
     paths_in(packages)
         .filter(|path| has_extension(path, "dist-info"))
         .map(|about| about.join("RECORD"))
+}
+
+/// What all those lists in the Python environment at `prefix` have.
+pub(crate) fn files_recorded_in(prefix: &Path) -> HashSet<(OsString, Option<u64>)> {
+    folders_of(prefix)
+        .flat_map(|folder| records_in(&folder))
+        .flat_map(|record| recorded_files(&record))
+        .collect()
 }
 
 /// The name of each file in such a list, and its size if that is given.

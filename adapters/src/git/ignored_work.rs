@@ -1,5 +1,6 @@
 //! What agents have written where git does not look. A check may have passed because of it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use walkdir::WalkDir;
 use super::Snapshots;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
-use crate::installed_packages::install_records;
+use crate::installed_packages::files_recorded_in;
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
     changed_at, files_below, has_packages, is_cache, is_hidden, is_manifest, is_only_for_tools, written_at,
@@ -60,8 +61,7 @@ impl Snapshots {
                 // One declared package brings others along.
                 let is_undeclared =
                     !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words));
-                let is_patched = |file: &Path| is_written(file) && !is_made(&file.with_file_name(""));
-                is_undeclared || changed_since_install(&folder).any(|file| is_patched(&file))
+                is_undeclared || has_edited_file(&folder, baseline, is_made)
             } else {
                 let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
                 !is_only_for_tools(&folder) && is_made(&folder)
@@ -81,20 +81,29 @@ impl Snapshots {
     }
 }
 
-/// The source files among these packages that are newer than every record of an installer's. Tools generate code in hidden folders.
-fn changed_since_install(packages: &Path) -> impl Iterator<Item = PathBuf> {
-    let installed = install_records(packages)
-        .filter_map(|record| changed_at(&record))
-        .max();
+/// Whether an agent has written a source file among these packages, other than by installing its package.
+fn has_edited_file(packages: &Path, baseline: &Baseline, is_made: impl Fn(&Path) -> bool) -> bool {
+    // A new link from a package store changes only a file's change time, so that would not do.
+    let is_written = |file: &Path| written_at(file).is_some_and(|time| baseline.had_agent_at(time));
+    let recorded = LazyCell::new(|| files_recorded_in(packages));
+    let is_installed = |file: &Path| {
+        let folders = file.ancestors().skip(1).take_while(|folder| *folder != packages);
+        let size = file.metadata().ok().map(|about| about.len());
+        is_made(&file.with_file_name(""))
+            || folders
+                .map(|folder| folder.join("package.json"))
+                .any(|manifest| is_written(&manifest))
+            || recorded.contains(&(file.file_name().unwrap_or_default().to_owned(), size))
+    };
+    // Tools generate code in hidden folders.
     let files = files_below(packages, |folder| {
         !is_hidden(folder) || folder.starts_with(".pnpm")
-    })
-    .filter(|file| is_source(file));
-    // A new link from a package store changes only a file's change time.
-    files
+    });
+    let mut sources = files
+        .filter(|file| is_source(file))
         .take(MOST_PACKAGE_FILES)
-        .map(move |file| packages.join(file))
-        .filter(move |file| written_at(file) > installed)
+        .map(|file| packages.join(file));
+    sources.any(|file| is_written(&file) && !is_installed(&file))
 }
 
 fn is_package(path: &Path) -> bool {

@@ -88,7 +88,7 @@ impl Snapshots {
 impl Credential {
     /// The tokens in a text, which a call may have read anywhere.
     pub(super) fn tokens_in(text: &str) -> impl Iterator<Item = Self> {
-        BTreeSet::from_iter(tokens_in(text))
+        BTreeSet::from_iter(tokens_in(text).into_iter().map(|place| &text[place]))
             .into_iter()
             .take(MOST_CREDENTIALS)
             .map(|token| Self {

@@ -81,13 +81,19 @@ impl RunWorkspace {
 
     /// Call before a host's subagent begins on `tree`.
     pub fn keep_ignored_files_from_subagent(&self, tree: &str, run_began: Time) -> Result<()> {
+        // The last one's result may never have come, and the files may have been edited since.
+        self.look_for_lost_files(SUBAGENT)?;
         self.keep_ignored_files(SUBAGENT, (tree, run_began), None)
             .map(drop)
     }
 
-    /// Call once no subagent is at work.
-    pub fn look_for_files_lost_to_subagent(&self) -> Result<()> {
-        self.look_for_lost_files(SUBAGENT)
+    /// Call once a subagent has ended. The copies stay, since others may have begun beside it.
+    pub fn look_for_files_lost_to_subagent(&self, phase_has_subagent: bool) -> Result<()> {
+        self.trash_earlier_versions()?;
+        if !phase_has_subagent {
+            _ = fs::remove_file(self.snapshots.join(IGNORED).join(CALLS).join(SUBAGENT));
+        }
+        Ok(())
     }
 
     /// Returns what a call could destroy.

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use gatefold_core::Time;
 
 use super::files_in_caches::FilesInCaches;
-use crate::installed_packages::{install_records, recorded_files};
+use crate::installed_packages::{files_recorded_in, install_records};
 use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
 /// A file that is written within this time of the first in its folder, or of an installer's record, came with that.
@@ -159,15 +159,11 @@ impl HandEdits {
 
 impl Installs {
     fn of(packages: &Path) -> Self {
-        let records = Vec::from_iter(install_records(packages));
-        let for_python = records.iter().filter(|record| record.ends_with("RECORD"));
         Self {
             ended: Vec::from_iter(
-                records
-                    .iter()
-                    .filter_map(|record| record.metadata().ok()?.modified().ok()),
+                install_records(packages).filter_map(|record| record.metadata().ok()?.modified().ok()),
             ),
-            files: HashSet::from_iter(for_python.flat_map(|record| recorded_files(record))),
+            files: files_recorded_in(packages),
             made: packages
                 .join("pyvenv.cfg")
                 .metadata()

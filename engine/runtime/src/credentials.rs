@@ -1,6 +1,5 @@
 //! Recognising a credential by its name, its shape, or its place in an address.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 const NAME_PARTS: &str = "SECRET PASSWORD PASSWD PASSPHRASE CREDENTIAL API_KEY ACCESS_KEY PRIVATE_KEY _TOKEN_ OP_SESSION BW_SESSION";
@@ -10,11 +9,6 @@ const TOKEN_PREFIXES: &str = "sk- sk_live_ ghp_ gho_ ghs_ github_pat_ glpat- xox
     whsec_ https://hooks.slack.com/ https://discord.com/api/webhooks/";
 /// Longer than a locale such as `sk-SK`.
 const SHORTEST_TOKEN: usize = 12;
-/// The length of an AWS key's id.
-const AWS_KEY_ID: usize = 20;
-/// GitLab's are the shortest of the others.
-const SHORTEST_REAL_TOKEN: usize = 26;
-const FEWEST_DIFFERENT_LETTERS: usize = 12;
 
 /// Whether a variable or a parameter of this name usually holds a credential.
 pub fn is_credential_name(name: &str) -> bool {
@@ -35,22 +29,6 @@ pub fn is_certain_name(name: &str) -> bool {
 pub fn is_token(value: &str) -> bool {
     let mut prefixes = TOKEN_PREFIXES.split(' ').chain(["Bearer "]);
     value.len() >= SHORTEST_TOKEN && prefixes.any(|prefix| value.starts_with(prefix))
-}
-
-/// The words of any text that are such tokens, and too random to be placeholders.
-pub fn tokens_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
-    words.filter(|word| {
-        let has_both_cases = || word.contains(char::is_lowercase) && word.contains(char::is_uppercase);
-        let has_shape = match word.len() {
-            AWS_KEY_ID => word.starts_with("AKIA"),
-            length => length >= SHORTEST_REAL_TOKEN && is_token(word) && has_both_cases(),
-        };
-        has_shape
-            && word.contains(char::is_numeric)
-            && !word.contains("EXAMPLE")
-            && BTreeSet::from_iter(word.bytes()).len() >= FEWEST_DIFFERENT_LETTERS
-    })
 }
 
 /// Where a password is in a URL or a connection string.

@@ -35,6 +35,7 @@ mod log;
 mod ports;
 mod secrets;
 pub mod testing;
+mod tokens;
 mod worker;
 
 pub use async_trait::async_trait;
@@ -69,9 +70,7 @@ pub mod internal {
         Attachment, CountedEvents, Difference, Explanation, ExportFile, Fork, Lineage, Milestone, Quote,
         Reason, Source, Variation, WhatIf,
     };
-    pub use crate::credentials::{
-        Password, is_certain_name, is_credential_name, is_token, passwords_in, tokens_in,
-    };
+    pub use crate::credentials::{Password, is_certain_name, is_credential_name, is_token, passwords_in};
     pub use crate::driver::Driver;
     pub use crate::external::hosted::{HostStep, Hosted, SubagentResult, ToolResult};
     pub use crate::log::branch::BranchRequest;
@@ -81,6 +80,7 @@ pub mod internal {
     pub use crate::ports::executor::{Checked, OutsideEdits, UndoneEdits};
     pub use crate::ports::workspace::{Commit, CommitRequest, Merging, NoWorkspace, WorktreeRequest};
     pub use crate::secrets::Secrets;
+    pub use crate::tokens::tokens_in;
     pub use crate::worker::Handler;
 }
 

@@ -8,7 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use gatefold_core::Workflow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in, tokens_in};
+use crate::credentials::{is_certain_name, is_credential_name, is_token, passwords_in};
+use crate::tokens::tokens_in;
 use crate::{Error, Result};
 
 /// The shortest value that is masked. A shorter one would match by chance throughout a reply.
@@ -254,14 +255,18 @@ impl Secrets {
                 text = text.replace(&pattern.text, &pattern.masked).into();
             }
         }
-        if !self.masks_any_token || tokens_in(&text).next().is_none() {
+        let tokens = if self.masks_any_token {
+            tokens_in(&text)
+        } else {
+            Vec::new()
+        };
+        if tokens.is_empty() {
             return text;
         }
         let (mut masked, mut done) = (String::new(), 0);
-        for token in tokens_in(&text) {
-            let start = token.as_ptr().addr() - text.as_ptr().addr();
-            masked.extend([&text[done..start], "[secret token]"]);
-            done = start + token.len();
+        for token in tokens {
+            masked.extend([&text[done..token.start], "[secret token]"]);
+            done = token.end;
         }
         (masked + &text[done..]).into()
     }

@@ -101,6 +101,7 @@ impl HostedRun {
             &self.secrets()?,
         );
         let is_transition = request.tool == Tool::Transition;
+        let starts_subagents = matches!(request.tool, Tool::Subagents(_) | Tool::Script);
         let taken = self.take(HostStep::Request(request, input)).await?;
         if let Some(objection) = taken.objection() {
             let next = if call.by_subagent {
@@ -110,6 +111,10 @@ impl HostedRun {
             };
             answer.block = Some(format!("Refused: {objection}.\n{next}"));
             return Ok(answer);
+        }
+        if starts_subagents {
+            let workspace = self.engine.workspace();
+            workspace.keep_ignored_files_from_subagent(&workspace.tree()?, self.state().started)?;
         }
         if is_tracked(&call) {
             let is_review = taken.has(|decision| matches!(decision, Decision::CallDelegated { .. }))
@@ -137,6 +142,9 @@ impl HostedRun {
         let (request, input) = self.request(call, call.alone.unwrap_or(true), &secrets);
         let result = result.fetch(&self.config.limits, &secrets);
         let taken = self.take(HostStep::Result(request, input, result)).await?;
+        self.engine
+            .workspace()
+            .look_for_files_lost_to_subagent(self.state().hosting.delegation.is_some())?;
         if taken.0.is_empty() {
             Ok(None)
         } else {

@@ -99,13 +99,7 @@ impl HostedRun {
         let taken = Taken(self.engine.take(&step).await?);
         let (state, workspace) = (self.state(), self.engine.workspace());
         if taken.has(|decision| matches!(decision, Decision::CallDelegated { .. })) {
-            if let Some(tree) = state.final_tree() {
-                workspace.keep_ignored_files_from_subagent(tree, state.started)?;
-            }
             self.write_brief(true).await?;
-        }
-        if state.hosting.delegation.is_none() {
-            workspace.look_for_files_lost_to_subagent()?;
         }
         if matches!(state.stage, Stage::Ended(_)) {
             workspace.release_ignored_files()?;

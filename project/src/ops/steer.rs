@@ -209,7 +209,9 @@ async fn wait_until_stopped(project: &Project, id: &RunId) -> Result<()> {
         project.release_conversations(config, id)?;
     }
     // If the run's folder is gone, use any folder: only the spool is needed.
-    let workdir = match config.and_then(|config| config.workdir(project, id).ok()) {
+    let workdir = config.and_then(|config| config.workdir(project, id).ok());
+    let has_files = workdir.is_some();
+    let workdir = match workdir {
         Some(workdir) => workdir,
         None => Checkout::plain(&project.store.path)?,
     };
@@ -218,6 +220,10 @@ async fn wait_until_stopped(project: &Project, id: &RunId) -> Result<()> {
         let state = project.engine.load(id).await?.state;
         if matches!(state.stage, Stage::Ended(_)) && state.parent.is_none() {
             workspace.clear_spool();
+            // A hosted run has no driver to do this.
+            if has_files {
+                workspace.release_ignored_files()?;
+            }
             return Ok(());
         }
         // Only the machine that has the run's processes can stop them.

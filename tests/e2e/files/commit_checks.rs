@@ -277,13 +277,13 @@ fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_no
         ("true", package, "cat node_modules/pad/i.js", 3),
         (
             package,
-            "echo mended >>node_modules/pad/i.js",
+            "echo mended >>node_modules/pad/i.js; touch node_modules/.package-lock.json",
             "grep mended node_modules/pad/i.js",
             3,
         ),
         (
             package,
-            "echo newer >node_modules/pad/i.js; sleep 0.02; touch node_modules/.package-lock.json",
+            "echo newer >node_modules/pad/i.js; echo {} >node_modules/pad/package.json",
             "grep newer node_modules/pad/i.js",
             0,
         ),
@@ -318,7 +318,7 @@ fn it_asks_before_it_commits_an_exact_copy_of_a_private_file() {
         "{ name = 'check', run = 'true', commit = true }",
     );
     ran.exits(3)
-        .says("them: fixtures/list (like data/list), notes.bak (like notes);");
+        .says("credentials: fixtures/list (like data/list), notes.bak (like notes);");
     assert_eq!(
         project.shell("git cat-file --batch-all-objects --batch | grep -a -e customers -e diary; true"),
         ""

@@ -215,3 +215,18 @@ fn a_token_from_anywhere_is_masked_and_holds_the_commit() {
         .exits(0);
     run("xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxX1", "s/none//").0.exits(0);
 }
+
+#[test]
+fn a_token_is_known_after_any_punctuation_and_a_name_with_its_prefix_is_not() {
+    let project = TestProject::new();
+    let token = "ghp_madeup1Bc2De3Fg4Hi5Jk6Lm7No8Pq9Rs0Tu";
+    let tokens =
+        ["${X:-", "-", "\\n", "Bearer%20", "\u{1b}[31m", "é"].map(|before| format!("{before}{token}\n"));
+    let names = "npm_package_devDependencies_base64 hf_GPT2LMHeadModel_from_pretrained task-Kind1-of-Work2-that-has-a-long-name";
+    project.put_note("text", &(tokens.concat() + names));
+    project
+        .run_mode("{ name = 'show', run = 'cat ../notes/text' }")
+        .exits(0);
+    let export = project.gatefold("export r").says(names).stdout;
+    assert_eq!(export.matches("[secret token]").count(), tokens.len());
+}

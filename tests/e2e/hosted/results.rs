@@ -231,3 +231,24 @@ fn an_ignored_file_that_a_subagent_destroys_is_in_the_trash() {
     assert_eq!(project.shell("cat .gatefold/trash/*/*/*.txt"), "mine\nmine\n");
     project.gatefold("status r").says("a.txt").says("b.txt");
 }
+
+#[test]
+fn an_ignored_file_is_also_kept_from_a_call_outside_the_phases_or_without_a_result() {
+    let project = TestProject::new().after("echo '*.txt' >>.git/info/exclude; echo first >a.txt");
+    let parent = project.in_loop("");
+    parent.calls_while(
+        &json!({ "agent": "scout", "task": "t" }),
+        || _ = project.shell("rm a.txt"),
+        said("tidied"),
+    );
+    project.gatefold("status r").says("a.txt");
+    parent.asks("subagent", &json!({ "agent": "builder", "task": "t" }));
+    project.shell("echo second >b.txt");
+    parent.asks("subagent", &json!({ "agent": "builder", "task": "t" }));
+    project.shell("rm b.txt");
+    project.gatefold("cancel r").exits(0);
+    assert_eq!(
+        project.shell("cat .gatefold/trash/*/*/*.txt | sort; find .git -name kept"),
+        "first\nsecond\n"
+    );
+}

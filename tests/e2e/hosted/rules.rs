@@ -361,3 +361,12 @@ fn the_user_can_have_a_late_change_reviewed_and_an_ignored_file_cannot_slip_in()
     project.stands("completed", 2);
     project.gatefold("verify r").exits(0);
 }
+
+#[test]
+fn a_run_whose_outermost_mode_has_ended_says_so_to_a_late_call() {
+    let project = TestProject::new();
+    let parent = project.hosting("build-review", "");
+    parent.builds();
+    parent.reviews("WORKFLOW_REVIEW_STATUS: clean");
+    blocked(&parent.asks("subagent", &agent("builder")), "phases are over");
+}

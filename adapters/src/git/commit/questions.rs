@@ -183,9 +183,7 @@ impl Committer<'_> {
         let named = listed_briefly(&pairs);
         self.ask(
             key,
-            format!(
-                "the run has copied files of yours that git does not have, or credentials from them: {named}"
-            ),
+            format!("the run has copied files of yours that git does not have, or credentials: {named}"),
             "commits them, unless you remove them first",
         )
     }

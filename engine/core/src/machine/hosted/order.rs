@@ -63,10 +63,13 @@ impl Machine<'_> {
     /// anyway.
     pub(in crate::machine) fn leave_order(&mut self, request: &ToolRequest, git: Option<&str>) -> Judged {
         self.check_hosted()?;
-        let Some(wanted) = phase_for(self.workflow, self.state, request) else {
+        // A run that is ready has no visit left.
+        let (Some(wanted), Ok(here)) = (
+            phase_for(self.workflow, self.state, request),
+            self.locate(self.state.focus()),
+        ) else {
             return Ok(());
         };
-        let here = self.locate(self.state.focus())?;
         let Activity::Offered { tree, .. } = &self.visit(&here).activity else {
             return Ok(());
         };
