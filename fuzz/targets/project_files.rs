@@ -54,6 +54,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let lines = format!("{text}\n{0}aHVudGVy\nMi1zZWNyZXQ=\n{text}", "A".repeat(64));
     assert!(secrets.found_in(&lines).is_some() && secrets.mask(&lines).contains("[secret TOKEN]"));
 
+    let token = "ghp_madeup1Bc2De3Fg4Hi5Jk6Lm7No8Pq9Rs0Tu";
+    let around = format!("{text} {token} {text}");
+    assert!(!secrets.with_any_token().mask(&around).contains(&format!(" {token} ")));
+
     // An empty login would mask nothing, or everything.
     let settings =
         format!("{text}\n[remote \"origin\"]\n\turl = https://me:hunter2-secret@example.com/a.git\n");

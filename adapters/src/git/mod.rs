@@ -11,6 +11,7 @@ mod credentials_in_settings;
 mod entry;
 mod fresh;
 mod hashing;
+mod head_cache;
 mod ignored_work;
 mod inspect;
 mod installed_copies;
@@ -53,6 +54,7 @@ pub(crate) use commit::{Committer, has_credential_name};
 #[cfg(feature = "testing")]
 pub(crate) use credentials_in_settings::credentials_in_settings;
 
+pub(crate) use head_cache::HeadCache;
 pub(crate) use installed_copies::StaleCopy;
 pub(crate) use object_cache::ObjectCache;
 pub use pack::SnapshotPack;

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use super::entry::{Entry, SUBMODULE};
 use super::notes::write_durably;
-use super::{Git, ObjectCache, Repository, fields};
+use super::{Git, HeadCache, ObjectCache, Repository, fields};
 use crate::error::{AdapterError, At, Result};
 
 const PLAIN_MERGE: &str = "git merge-file -L 'your files' -L before -L 'the run' %A %O %B";
@@ -40,6 +40,8 @@ pub(crate) struct Snapshots {
     pub(super) submodule: Option<PathBuf>,
     #[serde(skip)]
     pub(crate) cache: ObjectCache,
+    #[serde(skip)]
+    pub(crate) head: HeadCache,
 }
 
 /// The note that has the branch on which the run commits in place. It is empty for a detached HEAD.
@@ -89,6 +91,7 @@ impl Snapshots {
             part: None,
             submodule: None,
             cache: ObjectCache::default(),
+            head: HeadCache::default(),
         })
     }
 

@@ -64,8 +64,10 @@ impl Snapshots {
         found.retain(|credential| credential.is_named);
         if !found.is_empty() {
             let committed = [self
-                .at(checkout_of(&self.root).unwrap_or(&self.root))?
-                .tree_of_head()?];
+                .head_of(checkout_of(&self.root).unwrap_or(&self.root))?
+                .paths
+                .tree
+                .clone()];
             found.retain(|credential| !self.has_text(&committed, &credential.value));
             save(Vec::from_iter(found.into_iter().map(|credential| InSettings {
                 label: credential.label(),

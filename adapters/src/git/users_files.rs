@@ -35,7 +35,7 @@ impl Snapshots {
     ) -> Result<UsersFiles> {
         Ok(UsersFiles {
             checkout: self.root.clone(),
-            committed: self.tree_of_head()?,
+            committed: self.head_of(&self.root)?.paths.tree.clone(),
             uncommitted: self.changes(&self.start()?.tree, without_run, &[])?,
             on_disk: ignored,
             saved,
@@ -45,7 +45,7 @@ impl Snapshots {
     /// For a worktree. No supervisor watches the checkout from there, so the run remembers the versions that it finds now.
     pub(crate) fn users_files_in_checkout(&self, cache: &FolderCache) -> Result<UsersFiles> {
         let root = checkout_of(&self.root).unwrap_or(&self.root);
-        let (committed, mut names) = self.at(root)?.files_in_no_commit(cache)?;
+        let (committed, mut names) = self.files_in_no_commit(cache)?;
         names.sort_by_cached_key(|name| (name.ancestors().any(is_build_output), name.iter().count()));
         let saved = self.note_present_versions(root, &names)?;
         let in_folder = |folder: &Path, name: PathBuf| (name.clone(), folder.join(name));
@@ -66,25 +66,28 @@ impl Snapshots {
         })
     }
 
-    /// The tree of HEAD, and the files that it lacks or has otherwise.
+    /// The tree of the checkout's HEAD, and the checkout's files that it lacks or has otherwise.
     pub(crate) fn files_in_no_commit(&self, cache: &FolderCache) -> Result<(String, Vec<PathBuf>)> {
-        let committed = self.tree_of_head()?;
-        let groups = self.groups_outside(&self.paths_of(&committed)?, cache, MOST_IN_FOLDER);
+        let root = checkout_of(&self.root).unwrap_or(&self.root);
+        let head = self.head_of(root)?;
+        let checkout = Self {
+            root: root.to_owned(),
+            repository: head.repository.clone(),
+            ..self.clone()
+        };
+        let groups = checkout.groups_outside(&head.paths, cache, MOST_IN_FOLDER);
         let mut names = Vec::from_iter(groups.into_iter().flat_map(|(_, files)| files));
-        for repository in self.repository.iter() {
+        for repository in head.repository.iter() {
             names.extend(repository.modified_files_with_submodules()?);
         }
-        Ok((committed, names))
-    }
-
-    pub(super) fn tree_of_head(&self) -> Result<String> {
-        self.committed_tree(self.repository.as_ref().and_then(Repository::head).as_deref())
+        names.extend(head.skipped_by_status.iter().cloned());
+        Ok((head.paths.tree.clone(), names))
     }
 }
 
 impl Repository {
     /// People hide a local password from `git status` with `--skip-worktree` or `--assume-unchanged`.
-    fn files_that_status_skips(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn files_that_status_skips(&self) -> Result<Vec<PathBuf>> {
         let index = self.git(&["ls-files", "-v", "-z"]).run()?;
         let marked = fields(&index).filter(|entry| {
             entry
@@ -96,9 +99,12 @@ impl Repository {
     }
     fn modified_files_with_submodules(&self) -> Result<Vec<PathBuf>> {
         let mut files = self.modified_files()?;
-        files.extend(self.files_that_status_skips()?);
         for (path, inner) in self.checked_out(files.clone().into_iter())? {
-            let inside = inner.modified_files_with_submodules()?;
+            let inside = [
+                inner.modified_files_with_submodules()?,
+                inner.files_that_status_skips()?,
+            ]
+            .concat();
             files.extend(inside.into_iter().map(|file| path.join(file)));
         }
         Ok(files)

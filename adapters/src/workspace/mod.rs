@@ -38,7 +38,7 @@ use crate::checkout::Checkout;
 use crate::error::{AdapterError, At, Result};
 use crate::folder_cache::FolderCache;
 use crate::git::logins::{own_variable, settings_files};
-use crate::git::{ObjectCache, Snapshots, TreePaths};
+use crate::git::{HeadCache, ObjectCache, Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
 use crate::seen_credentials::SeenCredentials;
 use crate::spool::Spool;
@@ -71,6 +71,7 @@ pub struct RunWorkspace {
     filtered: Arc<Mutex<ignored::Filtered>>,
     folders: FolderCache,
     objects: ObjectCache,
+    head: HeadCache,
 }
 
 impl RunWorkspace {
@@ -101,6 +102,7 @@ impl RunWorkspace {
             filtered: Arc::default(),
             folders: FolderCache::default(),
             objects: ObjectCache::default(),
+            head: HeadCache::default(),
         }
     }
 
@@ -196,6 +198,7 @@ impl RunWorkspace {
         )?;
         snapshots.part.clone_from(&self.part);
         snapshots.cache = self.objects.clone();
+        snapshots.head = self.head.clone();
         Ok(snapshots)
     }
 

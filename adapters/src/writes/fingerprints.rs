@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::walk::hash_of_file;
 
 /// It changes whenever the file does.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub(super) inode: u64,
     pub(super) bytes: u64,

@@ -86,7 +86,7 @@ fn a_copy_of_the_users_file_in_a_build_folder_is_asked_about() {
     project
         .play(BUILD, &[])
         .exits(3)
-        .says("them: list (like dist/list);");
+        .says("credentials: list (like dist/list);");
 }
 
 fn and_then(code: &str) -> String {
