@@ -56,7 +56,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let token = "ghp_madeup1Bc2De3Fg4Hi5Jk6Lm7No8Pq9Rs0Tu";
     let around = format!("{text} {token} {text}");
-    assert!(!secrets.with_any_token().mask(&around).contains(&format!(" {token} ")));
+    assert!(
+        !secrets
+            .with_any_token()
+            .mask(&around)
+            .contains(&format!(" {token} "))
+    );
 
     // An empty login would mask nothing, or everything.
     let settings =
