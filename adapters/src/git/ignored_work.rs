@@ -12,8 +12,8 @@ use walkdir::WalkDir;
 use super::Snapshots;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
-use crate::installed_packages::files_recorded_in;
 use crate::layout::OWN_FOLDER;
+use crate::python_packages::files_recorded_in;
 use crate::walk::{
     changed_at, files_below, has_packages, is_cache, is_hidden, is_manifest, is_only_for_tools, written_at,
 };
