@@ -26,6 +26,11 @@ pub(crate) fn checkout_of(root: &Path) -> Option<&Path> {
     }
 }
 
+/// The user's checkout: `root` itself, unless that is a run's worktree.
+pub(crate) fn users_root(root: &Path) -> &Path {
+    checkout_of(root).unwrap_or(root)
+}
+
 /// The marker file of a half-made worktree. Using such a worktree would look as if the run had deleted files.
 pub(crate) fn unfinished_mark(worktree: &Path) -> PathBuf {
     worktree.with_file_name(format!(

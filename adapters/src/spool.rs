@@ -83,6 +83,9 @@ pub(crate) struct Tracing {
     pub(crate) kept_output: OsString,
     /// The other ignored files and folders that the call can write although they have no copy.
     pub(crate) uncopied: Vec<OsString>,
+    /// There every change counts as the run's. Tracing only keeps the saves that the call writes over.
+    #[serde(default)]
+    pub(crate) is_in_worktree: bool,
 }
 
 #[derive(Clone)]

@@ -40,7 +40,7 @@ pub fn proxied(mut sent: &[u8]) -> Option<(String, Option<String>)> {
 /// The files in the log of a call's writes, if `more` is appended to its first line. `spool` is an empty folder.
 pub fn files_in_write_log(spool: &Path, more: &[u8]) -> std::io::Result<Option<Vec<PathBuf>>> {
     let spool = Spool(spool.join("call"));
-    WriteLog::create(&spool)?;
+    WriteLog::create(&spool, None)?;
     let log = WriteLog::of(&spool);
     log.open()?.write_all(more)?;
     Ok(log

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use super::Snapshots;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
+use crate::files_in_caches::agents_files_in_cache;
 use crate::layout::OWN_FOLDER;
 use crate::python_packages::files_recorded_in;
 use crate::walk::{
@@ -39,8 +40,10 @@ impl Snapshots {
         for top in tops.iter().map(PathBuf::from_iter) {
             let folder = self.root.join(&top);
             let inside = WalkDir::new(&folder).follow_root_links(false);
-            let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) || is_cache(&folder) {
+            let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) {
                 false
+            } else if is_cache(&folder) {
+                !agents_files_in_cache(&self.root, &top, baseline).is_empty()
             } else if has_packages(&folder) {
                 let entries = inside
                     .min_depth(1)

@@ -9,7 +9,7 @@ use super::untracked::{is_source, outermost_outside};
 use super::{Git, Snapshots, TreePaths};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
-use crate::layout::checkout_of;
+use crate::layout::{checkout_of, users_root};
 use crate::python_packages::{folders_of, recorded_files, records_in};
 use crate::walk::{
     changed_at, files_below, has_extension, is_among_packages, is_same_file, package_manifest, paths_in,
@@ -125,7 +125,7 @@ impl Snapshots {
         let source = percent_encoding::percent_decode_str(origin["url"].as_str()?.strip_prefix("file://")?);
         let source = Path::new(&*source.decode_utf8_lossy()).canonicalize().ok()?;
         let source = source
-            .strip_prefix(checkout_of(&self.root).unwrap_or(&self.root))
+            .strip_prefix(users_root(&self.root))
             .ok()
             .filter(|_| origin["dir_info"]["editable"] != true)?;
         let names = BTreeSet::from_iter(recorded_files(record).into_iter().map(|(name, _)| name));
@@ -151,7 +151,7 @@ impl Snapshots {
         };
         let package = PathBuf::from(is_editable(pth).then(|| read_small(pth))??.trim());
         is_editable(&package).then_some(())?;
-        let checkout = checkout_of(&self.root).unwrap_or(&self.root);
+        let checkout = users_root(&self.root);
         let linked = BTreeSet::from_iter(
             files_below(&package, |_| true).filter_map(|link| package.join(link).canonicalize().ok()),
         );

@@ -97,15 +97,30 @@ impl Snapshots {
 
     /// The `paths` whose content differs from a checkout of `tree`, ignoring line endings.
     pub(crate) fn unlike_their_blobs(&self, tree: &str, paths: &[&PathBuf]) -> Result<Vec<PathBuf>> {
+        let files = Vec::from_iter(paths.iter().map(|path| (*path, self.root.join(path))));
+        let alike = self.like_their_blobs(tree, &files)?;
+        let unlike = files.into_iter().filter(|(_, place)| !alike.contains(place));
+        Ok(unlike.map(|(path, _)| path.clone()).collect())
+    }
+
+    /// Each of the `files` is a name, and the place of a version of it. Returns the places that have what a checkout of `tree` would.
+    pub(crate) fn like_their_blobs(
+        &self,
+        tree: &str,
+        files: &[(&PathBuf, PathBuf)],
+    ) -> Result<BTreeSet<PathBuf>> {
         let scratch = self.scratch()?;
-        self.check_out(tree, paths, scratch.path())?;
-        let lines = |path: PathBuf| {
-            content(&path)
+        let names = BTreeSet::from_iter(files.iter().map(|(name, _)| *name));
+        self.check_out(tree, &Vec::from_iter(names), scratch.path())?;
+        let lines = |path: &Path| {
+            content(path)
                 .map(|bytes| Vec::from_iter(bytes.into_iter().filter(|byte| *byte != b'\r')))
                 .ok()
         };
-        let differs = |path: &&&PathBuf| lines(self.root.join(path)) != lines(scratch.path().join(path));
-        Ok(paths.iter().filter(differs).map(|path| (*path).clone()).collect())
+        let alike = files
+            .iter()
+            .filter(|(name, place)| lines(place) == lines(&scratch.path().join(name)));
+        Ok(alike.map(|(_, place)| place.clone()).collect())
     }
 
     /// Finds a file or folder that blocks `path` and is in no tree, such as an ignored file.

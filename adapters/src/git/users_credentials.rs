@@ -11,7 +11,7 @@ use super::private_files::name_of;
 use super::untracked::is_source;
 use super::{Git, Snapshots};
 use crate::error::Result;
-use crate::layout::checkout_of;
+use crate::layout::users_root;
 use crate::seen_credentials::InSettings;
 use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
 use crate::writes::Stamp;
@@ -63,14 +63,10 @@ impl Snapshots {
         let mut found = credentials_of(&files);
         found.retain(|credential| credential.is_named);
         if !found.is_empty() {
-            let committed = [self
-                .head_of(checkout_of(&self.root).unwrap_or(&self.root))?
-                .paths
-                .tree
-                .clone()];
+            let committed = [self.head_of(users_root(&self.root))?.paths.tree.clone()];
             found.retain(|credential| !self.has_text(&committed, &credential.value));
             save(Vec::from_iter(found.into_iter().map(|credential| InSettings {
-                label: credential.label(),
+                label: label_of(&credential.origin),
                 before: credential.before,
                 value: credential.value,
             })))?;
@@ -104,12 +100,12 @@ impl Credential {
     pub(super) fn is_in(&self, text: &str) -> bool {
         self.spellings.found_in(text).is_some()
     }
+}
 
-    /// It may end up in Markdown, or in a command's argument.
-    fn label(&self) -> String {
-        let is_special = |c: char| !c.is_alphanumeric() && !"./_-".contains(c);
-        format!("in {}", self.origin.replace(is_special, "_"))
-    }
+/// What the credentials of this file are masked with. It may end up in Markdown, or in a command's argument.
+pub(crate) fn label_of(file: &str) -> String {
+    let is_special = |c: char| !c.is_alphanumeric() && !"./_-".contains(c);
+    format!("in {}", file.replace(is_special, "_"))
 }
 
 /// Each of the `files` is a name, and the place of a version of it.
@@ -153,7 +149,8 @@ pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
             .iter_mut()
             .zip(credentials_in_settings(&text, is_code))
         {
-            all.extend(values.into_iter().map(|value| {
+            let room = MOST_CREDENTIALS.saturating_sub(all.len());
+            all.extend(values.into_iter().take(room).map(|value| {
                 let before = text
                     .lines()
                     .find_map(|line| line.trim_start().split_once(value))

@@ -8,7 +8,7 @@ use super::saved_versions::SavedVersion;
 use super::{Repository, Snapshots, fields, path_from};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
-use crate::layout::checkout_of;
+use crate::layout::users_root;
 use crate::walk::is_build_output;
 
 /// How many files of one ignored folder are listed, the shallowest first.
@@ -44,7 +44,7 @@ impl Snapshots {
 
     /// For a worktree. No supervisor watches the checkout from there, so the run remembers the versions that it finds now.
     pub(crate) fn users_files_in_checkout(&self, cache: &FolderCache) -> Result<UsersFiles> {
-        let root = checkout_of(&self.root).unwrap_or(&self.root);
+        let root = users_root(&self.root);
         let (committed, mut names) = self.files_in_no_commit(cache)?;
         names.sort_by_cached_key(|name| (name.ancestors().any(is_build_output), name.iter().count()));
         let saved = self.note_present_versions(root, &names)?;
@@ -68,7 +68,7 @@ impl Snapshots {
 
     /// The tree of the checkout's HEAD, and the checkout's files that it lacks or has otherwise.
     pub(crate) fn files_in_no_commit(&self, cache: &FolderCache) -> Result<(String, Vec<PathBuf>)> {
-        let root = checkout_of(&self.root).unwrap_or(&self.root);
+        let root = users_root(&self.root);
         let head = self.head_of(root)?;
         let checkout = Self {
             root: root.to_owned(),

@@ -8,9 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gatefold::internal::{Checked, Secrets};
-use gatefold::{Action, BoxError, Call, CallResult, CancellationToken, Executor, Report, Workspace};
-use gatefold_core::{AttemptId, Budget, Failure, Hash, Limits, RunId, Tree};
+use gatefold::internal::Checked;
+use gatefold::{
+    Action, BoxError, Call, CallResult, CancellationToken, Clock, Executor, Report, SystemClock, Workspace,
+};
+use gatefold_core::{AttemptId, Budget, Failure, Hash, Limits, RunId, Time, Tree};
 
 use super::fresh_clone::Usage;
 use super::tree::ProcessTree;
@@ -21,6 +23,7 @@ use crate::error::{AdapterError, At, Result};
 use crate::sandbox::{Sandbox, TemporaryFolder};
 use crate::spool::Spool;
 use crate::variables::STORE_VARIABLE;
+use crate::workspace::CREDENTIALS_PAUSE;
 
 /// Set inside every call, to a key that stays the same across its attempts.
 pub const CALL_VARIABLE: &str = "GATEFOLD_CALL";
@@ -172,9 +175,17 @@ impl ProcessExecutor {
         spool: &Spool,
     ) -> std::result::Result<Report, BoxError> {
         let mut report = self.swap_back(call, spool, report).await?;
-        if let (Tree::Git(before), None) = (&call.tree, &call.worktree) {
+        if let Tree::Git(before) = &call.tree
+            && (call.worktree.is_some() || !self.workspace.is_shared())
+        {
+            // The saves are kept even if a part's worktree is gone.
+            let part = self.workspace.of_part(call.worktree.as_deref());
+            part.as_ref()
+                .unwrap_or(&self.workspace)
+                .trash_saves_in_worktree(spool, before)?;
+        } else if let Tree::Git(before) = &call.tree {
             let writes = self.workspace.note_outside_edits(spool, before, &mut report)?;
-            if let Some(baseline) = call.baseline.as_ref().filter(|_| self.workspace.is_shared()) {
+            if let Some(baseline) = &call.baseline {
                 match self
                     .workspace
                     .guard_users_work((spool, &writes), baseline, before, &report)
@@ -212,12 +223,7 @@ impl ProcessExecutor {
         if let CallResult::Reply(text) | CallResult::Exit(_, text) | CallResult::Failed(_, text) =
             &mut report.result
         {
-            *text = self
-                .workspace
-                .seen_credentials()
-                .add_saved_to(Secrets::default())
-                .mask(text)
-                .into_owned();
+            *text = self.workspace.saved_secrets().mask(text).into_owned();
         }
         Ok(())
     }
@@ -247,14 +253,42 @@ impl ProcessExecutor {
 
 /// The driver's polling state while a supervisor runs.
 struct Attendant<'a> {
+    workspace: &'a RunWorkspace,
+    call: &'a Call,
     spool: &'a Spool,
     stop: &'a CancellationToken,
+    began: Time,
     stalled_looks: u32,
 }
 
-impl Attendant<'_> {
+impl<'a> Attendant<'a> {
+    fn new(
+        workspace: &'a RunWorkspace,
+        call: &'a Call,
+        spool: &'a Spool,
+        stop: &'a CancellationToken,
+    ) -> Self {
+        Self {
+            workspace,
+            call,
+            spool,
+            stop,
+            began: SystemClock.now(),
+            stalled_looks: 0,
+        }
+    }
+
     /// One poll: forwards a stop request, fails if the result has been unwritable for too long, then sleeps.
     async fn attend(&mut self) -> Result<()> {
+        if matches!(self.call.tree, Tree::Git(_)) && SystemClock.now() >= self.began.after(CREDENTIALS_PAUSE)
+        {
+            // The call must go on. The look after it reports what is wrong.
+            _ = self.workspace.note_credentials_saved_since(
+                self.began,
+                self.spool,
+                order::may_write(self.call),
+            );
+        }
         if self.stop.is_cancelled() {
             self.spool.ask_to_stop().at(&self.spool.0)?;
         }
@@ -287,11 +321,7 @@ async fn collect(
         fs::metadata(store).at(store)?;
         return Ok(never_started);
     }
-    let mut attendant = Attendant {
-        spool,
-        stop,
-        stalled_looks: 0,
-    };
+    let mut attendant = Attendant::new(workspace, call, spool, stop);
     let _lock = loop {
         if let Some(lock) = spool.lock().at(&spool.0)? {
             break lock;
@@ -363,11 +393,7 @@ impl Executor for ProcessExecutor {
         self.place_order(call, &spool, self.summary_for(call).await?, &freshened)?;
         let mut supervisor = self.start_supervisor(&spool)?;
         tracing::debug!(pid = supervisor.id(), "the supervisor is started");
-        let mut attendant = Attendant {
-            spool: &spool,
-            stop: &stop,
-            stalled_looks: 0,
-        };
+        let mut attendant = Attendant::new(&self.workspace, call, &spool, &stop);
         let status = loop {
             tokio::select! {
                 status = supervisor.wait() => break status?,

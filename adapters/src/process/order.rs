@@ -14,7 +14,7 @@ use super::{CALL_VARIABLE, ProcessExecutor, call_variables, confinement, install
 use crate::RunWorkspace;
 use crate::agents::{Agent, Launch, Setting};
 use crate::error::{AdapterError, At, Result};
-use crate::sandbox::TemporaryFolder;
+use crate::sandbox::{Mechanism, TemporaryFolder};
 use crate::spool::{Order, Spool};
 use crate::variables::{CHANNEL_VARIABLE, PASS_VARIABLE, RUN_VARIABLE, STORE_VARIABLE};
 use crate::workspace::Freshened;
@@ -149,9 +149,10 @@ impl ProcessExecutor {
         let mut sandbox = None;
         let mut tracing = None;
         if let Some(of_run) = &self.sandbox {
-            if let (Tree::Git(tree), true) = (&call.tree, workspace.is_shared() && !of_run.is_untraced) {
-                WriteLog::create(spool).at(&spool.0)?;
-                let can_write = call.access.writes_in_workspace() || call.as_user;
+            let can_write = call.access.writes_in_workspace() || call.as_user;
+            let needs_log = workspace.is_shared() || (can_write && of_run.mechanism == Mechanism::Namespaces);
+            if let (Tree::Git(tree), true) = (&call.tree, needs_log && !of_run.is_untraced) {
+                WriteLog::create(spool, call.worktree.as_deref()).at(&spool.0)?;
                 let unguarded = if call.as_user { &uncopied[..] } else { &[] };
                 tracing = can_write
                     .then(|| workspace.tracing(tree, of_run.commits_in_place, unguarded))

@@ -101,7 +101,7 @@ pub struct Sandbox {
     pub kept_of_checkout: Vec<PathBuf>,
     /// The run commits in the user's checkout, so a change whose writer is unknown must not count as the run's.
     pub commits_in_place: bool,
-    /// See [`Needs::may_go_untraced`].
+    /// This machine cannot trace a call's writes, and the run can do without that.
     #[serde(default)]
     pub is_untraced: bool,
 }

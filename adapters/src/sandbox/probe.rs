@@ -22,10 +22,12 @@ impl Sandbox {
     /// Tries each mechanism's whole set-up, since a system may allow its first steps and refuse a later one.
     pub fn find(needs: Needs) -> Result<Self> {
         match Mechanism::first_that_works(needs) {
-            Err(AdapterError::CannotTrace(_)) if needs.may_go_untraced => Ok(Self {
-                is_untraced: true,
-                ..Self::new(Mechanism::BEST)
-            }),
+            Err(AdapterError::CannotTrace(_)) if needs.may_go_untraced || !needs.writes_in_place => {
+                Ok(Self {
+                    is_untraced: true,
+                    ..Self::new(Mechanism::BEST)
+                })
+            }
             found => found.map(Self::new),
         }
     }
@@ -40,11 +42,12 @@ impl Mechanism {
 
     fn first_that_works(needs: Needs) -> Result<Self> {
         // Other programs' files come and go meanwhile, and one mishap must not pass for a limit of the machine.
-        let try_best = || Self::BEST.try_out(needs, needs.writes_in_place);
+        let is_traced = needs.writes_in_place || Self::BEST == Self::Namespaces;
+        let try_best = || Self::BEST.try_out(needs, is_traced);
         let Err(error) = try_best().or_else(|_| try_best()).or_else(|_| try_best()) else {
             return Ok(Self::BEST);
         };
-        if needs.writes_in_place && Self::BEST.try_out(needs, false).is_ok() {
+        if is_traced && Self::BEST.try_out(needs, false).is_ok() {
             return Err(AdapterError::CannotTrace(error.to_string()));
         } else if Self::BEST == Self::Seatbelt {
             return Err(AdapterError::NoSandbox(format!(

@@ -17,10 +17,11 @@ use super::copies::{Copies, Group, MOST_FILES, MOST_READ_ONLY, files_in, move_al
 use crate::TrashFolder;
 use crate::error::{AdapterError, At, Result};
 use crate::git::{fields, path_from, path_list};
-use crate::layout::TRASH;
 use crate::sandbox::Sandbox;
 use crate::trash::remove_all;
-use crate::walk::{changed_at, copy_file, is_among_packages, is_build_output, is_same_file, is_untouched};
+use crate::walk::{
+    changed_at, copy_file, is_among_packages, is_build_output, is_same_file, is_untouched, paths_in,
+};
 use crate::writes::Writes;
 
 pub(super) const IGNORED: &str = "ignored";
@@ -29,20 +30,11 @@ pub(super) const KEPT: &str = "kept";
 pub(super) const OUTPUT: &str = "output";
 const CALLS: &str = "calls";
 const UNCOPIED: &str = "uncopied";
-const DELETED: &str = "deleted";
+pub(super) const DELETED: &str = "deleted";
 pub(super) const CHANGED: &str = "changed";
 /// The name in `CALLS` for a hosted run's subagents.
 const SUBAGENT: &str = "subagent";
 const MOST_COPIED_BYTES: u64 = 1 << 30;
-
-/// Ignored files that the checkout has lost during a run, and that the trash has.
-pub struct LostFiles {
-    /// `deleted` or `changed`.
-    pub fate: &'static str,
-    pub files: Vec<PathBuf>,
-    /// Has a `*` if several calls have each left one.
-    pub folder: PathBuf,
-}
 
 /// What is known of the files that have a clean filter.
 #[derive(Debug, Default)]
@@ -71,6 +63,9 @@ impl RunWorkspace {
             let uncopied = self.refresh_kept_files(&folder, tree, run_began.into(), links_suffice)?;
             fs::write(&list, path_list(uncopied)).at(&list)?;
         }
+        if sandbox.is_none() {
+            self.keep_trash()?;
+        }
         let uncopied = Vec::from_iter(fields(&fs::read(&list).unwrap_or_default()).map(path_from));
         if sandbox.is_some() && uncopied.len() > MOST_READ_ONLY {
             return Err(AdapterError::TooManyIgnored(uncopied.len()));
@@ -90,6 +85,7 @@ impl RunWorkspace {
     /// Call once a subagent has ended. The copies stay, since others may have begun beside it.
     pub fn look_for_files_lost_to_subagent(&self, phase_has_subagent: bool) -> Result<()> {
         self.trash_earlier_versions()?;
+        self.keep_trash()?;
         if !phase_has_subagent {
             _ = fs::remove_file(self.snapshots.join(IGNORED).join(CALLS).join(SUBAGENT));
         }
@@ -215,7 +211,7 @@ impl RunWorkspace {
                 continue;
             }
             if folders.len() == own.len() {
-                folders.push(TrashFolder::new(&self.checkout, &self.run, IGNORED));
+                folders.push(TrashFolder::new(&self.users_checkout()?, &self.run, IGNORED));
             }
             let is_output = path.ancestors().skip(1).any(is_build_output) && !is_among_packages(path);
             let to = folders[own.len()]
@@ -242,8 +238,20 @@ impl RunWorkspace {
         Ok(())
     }
 
+    /// Call while the driver has no call under way. An earlier driver may have been killed before it had looked.
+    pub fn look_for_files_lost_to_ended_calls(&self, is_hosted: bool) -> Result<()> {
+        let marks = paths_in(&self.snapshots.join(IGNORED).join(CALLS));
+        for call in marks.filter_map(|mark| Some(mark.file_name()?.to_str()?.to_owned())) {
+            if call != SUBAGENT || !is_hosted {
+                self.look_for_lost_files(&call)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Moves the kept versions of the files that have been deleted or changed to the trash.
     fn trash_earlier_versions(&self) -> Result<()> {
+        self.restore_trash()?;
         let trash = TrashFolder::new(&self.checkout, &self.run, IGNORED);
         let [own, output] = [KEPT, OUTPUT].map(|kind| self.snapshots.join(IGNORED).join(kind));
         for (kept, path) in [&own, &output]
@@ -271,54 +279,5 @@ impl RunWorkspace {
             self.trash_earlier_versions()?;
         }
         remove_all(&folder)
-    }
-
-    /// The run's folders in the trash that have earlier versions of files.
-    fn trashed_versions(&self) -> Vec<PathBuf> {
-        let prefix = format!("{}-{IGNORED}-", self.run);
-        let folders = fs::read_dir(self.checkout.root().join(TRASH))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let own = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(&prefix));
-        own.map(|folder| folder.path()).collect()
-    }
-
-    /// The file as it was before the run first changed it.
-    pub(super) fn earliest_version(&self, path: &Path) -> Option<PathBuf> {
-        let versions = self
-            .trashed_versions()
-            .into_iter()
-            .flat_map(|folder| [CHANGED, DELETED].map(|fate| folder.join(fate).join(path)));
-        let dated = versions.filter_map(|file| Some((file.symlink_metadata().ok()?.modified().ok()?, file)));
-        dated.min().map(|(_, file)| file)
-    }
-
-    /// It leaves out the files that have been put back.
-    pub fn lost_ignored_files(&self) -> Vec<LostFiles> {
-        let (root, own) = (self.checkout.root(), self.trashed_versions());
-        let lost = [DELETED, CHANGED].into_iter().filter_map(|fate| {
-            let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
-            for folder in own.iter().map(|folder| folder.join(fate)) {
-                for file in files_in(&folder)
-                    .into_iter()
-                    .filter(|file| !is_same_file(&folder.join(file), &root.join(file)))
-                {
-                    files.insert(file);
-                    folders.insert(folder.clone());
-                }
-            }
-            let mut files = Vec::from_iter(files);
-            files.sort_by_key(|file| file.iter().any(|part| part == ".git"));
-            let folder = match folders.len() {
-                0 | 1 => folders.pop_first()?,
-                _ => root
-                    .join(TRASH)
-                    .join(format!("{}-{IGNORED}-*", self.run))
-                    .join(fate),
-            };
-            Some(LostFiles { fate, files, folder })
-        });
-        lost.collect()
     }
 }

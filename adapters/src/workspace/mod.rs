@@ -5,6 +5,7 @@ mod copies;
 mod delivery;
 mod ignored;
 mod lifecycle;
+mod lost_files;
 mod outside_edits;
 mod parts;
 mod protection;
@@ -20,6 +21,7 @@ use std::io::{self, Read, Seek, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use gatefold::internal::{BranchRequest, Commit, CommitRequest, Merging, Secrets, WorktreeRequest};
@@ -32,6 +34,8 @@ pub use protection::{Protection, fingerprint};
 pub use set_up::ForCall;
 pub(crate) use set_up::Freshened;
 pub(crate) use uncommittable::listed;
+pub(crate) use users_credentials::CREDENTIALS_PAUSE;
+pub use users_credentials::PrivateCredentials;
 
 use crate::TrashFolder;
 use crate::checkout::Checkout;
@@ -39,7 +43,7 @@ use crate::error::{AdapterError, At, Result};
 use crate::folder_cache::FolderCache;
 use crate::git::logins::{own_variable, settings_files};
 use crate::git::{HeadCache, ObjectCache, Snapshots, TreePaths};
-use crate::layout::{RUNS, STORE, checkout_of, refuse_links};
+use crate::layout::{RUNS, STORE, refuse_links, users_root};
 use crate::seen_credentials::SeenCredentials;
 use crate::spool::Spool;
 
@@ -68,6 +72,8 @@ pub struct RunWorkspace {
     listed: Arc<Mutex<Option<Arc<TreePaths>>>>,
     /// The tree of the latest look at the files, and when that look began.
     looked: Arc<Mutex<Option<(String, Time)>>>,
+    /// Shared by all calls. See [`Self::note_credentials_saved_since`].
+    next_credentials_look: Arc<Mutex<Option<Instant>>>,
     filtered: Arc<Mutex<ignored::Filtered>>,
     folders: FolderCache,
     objects: ObjectCache,
@@ -99,6 +105,7 @@ impl RunWorkspace {
             set_up: None,
             listed: Arc::default(),
             looked: Arc::default(),
+            next_credentials_look: Arc::default(),
             filtered: Arc::default(),
             folders: FolderCache::default(),
             objects: ObjectCache::default(),
@@ -128,9 +135,7 @@ impl RunWorkspace {
             cache: self.folders.clone(),
             folder: self.snapshots.join("credentials"),
             git_settings: settings_files(&self.checkout.git_folders(), &own_variable),
-            roots: [root, checkout_of(root).unwrap_or(root)]
-                .map(Path::to_owned)
-                .into(),
+            roots: [root, users_root(root)].map(Path::to_owned).into(),
         }
     }
 
@@ -295,7 +300,12 @@ impl RunWorkspace {
                 .map_or(0, |end| end + 1),
         );
         *offset += more.len() as u64;
-        String::from_utf8_lossy(&more)
+        if more.is_empty() {
+            return Vec::new();
+        }
+        // The supervisor knows only the credentials from before the call.
+        self.saved_secrets()
+            .mask(&String::from_utf8_lossy(&more))
             .lines()
             .map(str::to_owned)
             .collect()

@@ -1,10 +1,10 @@
-//! Edits that somebody else saves in the checkout during a call.
+//! Edits that somebody else saves in the workspace during a call.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use gatefold::Report;
+use gatefold::{Clock, Report, SystemClock, Workspace};
 use gatefold_core::{Baseline, Time};
 
 use super::RunWorkspace;
@@ -21,9 +21,16 @@ impl RunWorkspace {
     pub(crate) fn tracing(&self, tree: &str, is_required: bool, uncopied: &[PathBuf]) -> Result<Tracing> {
         let looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let paths = self.paths_of(tree)?;
-        let kept = self.snapshots.join(IGNORED);
+        let (kept, since) = if self.is_shared() {
+            let since = looked.filter(|(seen, _)| seen == tree).map(|(_, time)| time);
+            (self.snapshots.join(IGNORED), since)
+        } else {
+            // Nothing is kept before the call, and the set-up may have run since the last look.
+            (self.snapshots()?.notes(), Some(SystemClock.now()))
+        };
         Ok(Tracing {
-            since: looked.filter(|(seen, _)| seen == tree).map(|(_, time)| time),
+            since,
+            is_in_worktree: !self.is_shared(),
             source_folders: paths
                 .folders()
                 .filter(|folder| is_named_like_output(folder))
@@ -40,6 +47,21 @@ impl RunWorkspace {
     pub fn has_unknown_writes(&self) -> bool {
         self.snapshots()
             .is_ok_and(|snapshots| snapshots.has_unknown_writes())
+    }
+
+    /// For a call in a worktree, which began on the tree `before`.
+    pub(crate) fn trash_saves_in_worktree(&self, spool: &Spool, before: &str) -> Result<()> {
+        let mut saves = WriteLog::of(spool).saves();
+        // An editor's swap file makes each file beside it look as if it might have been moved in.
+        if !saves.is_empty()
+            && let (Ok(snapshots), Ok(paths)) = (self.snapshots(), self.paths_of(before))
+        {
+            let in_tree = saves.iter().filter(|(path, _)| paths.has_file(path));
+            let in_tree = Vec::from_iter(in_tree.map(|(path, copy)| (path, copy.clone())));
+            let known = snapshots.like_their_blobs(before, &in_tree).unwrap_or_default();
+            saves.retain(|(_, copy)| !known.contains(copy));
+        }
+        self.trash_saves(&saves)
     }
 
     /// Adds the outside edits to the report of a call that began on the tree `before`. Returns what is known of its writes.

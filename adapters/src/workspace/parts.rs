@@ -9,7 +9,7 @@ use gatefold::internal::WorktreeRequest;
 use super::RunWorkspace;
 use crate::error::{AdapterError, At, Result};
 use crate::git::Snapshots;
-use crate::layout::{WORKTREES, checkout_of, unfinished_mark};
+use crate::layout::{WORKTREES, unfinished_mark, users_root};
 use crate::trash::remove_all;
 use crate::{Checkout, TrashFolder};
 
@@ -17,7 +17,7 @@ impl RunWorkspace {
     /// The checkout where the run was started, as a folder only.
     pub(super) fn users_checkout(&self) -> Result<Checkout> {
         let root = self.checkout.root();
-        Checkout::plain(checkout_of(root).unwrap_or(root))
+        Checkout::plain(users_root(root))
     }
 
     /// Where the worktree `name` of a part is.
@@ -27,8 +27,7 @@ impl RunWorkspace {
             return Err(AdapterError::WorkspaceGone(name.into()));
         }
         let root = self.checkout.root();
-        Ok(checkout_of(root)
-            .unwrap_or(root)
+        Ok(users_root(root)
             .join(WORKTREES)
             .join(format!("{}+{name}", self.run)))
     }

@@ -9,6 +9,7 @@ use gatefold_core::{Baseline, Time};
 use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result, listed_briefly};
+use crate::files_in_caches::agents_files_in_cache;
 use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{
@@ -25,8 +26,16 @@ impl RunWorkspace {
         changed_at(&self.checkout.root().join(path)).is_some_and(|time| baseline.had_agent_at(time))
     }
 
+    fn uncommittable_trash(&self) -> Result<TrashFolder> {
+        Ok(TrashFolder::new(
+            &self.users_checkout()?,
+            &self.run,
+            "uncommittable",
+        ))
+    }
+
     /// The files that `tree` lacks and that were last written during an agent's call, with their times. Installed packages,
-    /// caches and other by-products of tools are left out.
+    /// what tools write in caches, and their other by-products are left out.
     pub(crate) fn ignored_files_of_agents(
         &self,
         baseline: &Baseline,
@@ -44,7 +53,12 @@ impl RunWorkspace {
             self.is_by_agent(baseline, path)
                 || written_at(&root.join(path)).is_some_and(|time| baseline.had_agent_at(time))
         });
+        let folders = entries_below(root, PathBuf::new(), |folder| !has_packages(&root.join(folder)));
+        let in_caches = folders
+            .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
+            .flat_map(|(folder, _)| agents_files_in_cache(root, &folder, baseline));
         Ok(of_agents
+            .chain(in_caches)
             .filter_map(|path| changed_at(&root.join(&path)).map(|time| (path, time)))
             .collect())
     }
@@ -76,7 +90,7 @@ impl RunWorkspace {
             sources.retain(|path| of_agents.contains(path) && !set_up.contains(&*path.to_string_lossy()));
             snapshots.note_removed_sources(sources.iter())?;
         }
-        let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "uncommittable");
+        let trash = self.uncommittable_trash()?;
         make_folders_writable(root, &paths);
         for path in &paths {
             let file = root.join(path);
@@ -103,9 +117,10 @@ impl RunWorkspace {
             .collect())
     }
 
-    /// Removes the empty folders, the installed packages and the set-up's caches. Returns the packages that agents installed.
+    /// Removes the empty folders, the installed packages, the set-up's caches and those that an agent has put files in.
+    /// Returns the packages and those files of agents.
     pub(super) fn remove_leftover_folders(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
-        let mut of_agents = Vec::new();
+        let (mut of_agents, trash) = (Vec::new(), self.uncommittable_trash()?);
         let (set_up, root, in_tree) = (
             self.snapshots()?.made_by_set_up(),
             self.checkout.root(),
@@ -123,12 +138,22 @@ impl RunWorkspace {
             .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
         {
             let is_set_up = set_up.contains(&*folder.to_string_lossy());
-            if is_whole(folder) && (is_set_up || !is_cache(&root.join(folder))) {
-                of_agents.extend((!is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()));
-                remove_all(&root.join(folder))?;
-            } else {
+            let is_cache = is_cache(&root.join(folder));
+            let by_hand = agents_files_in_cache(root, folder, baseline);
+            if !is_whole(folder) || (is_cache && !is_set_up && by_hand.is_empty()) {
                 _ = fs::remove_dir(root.join(folder));
+                continue;
             }
+            make_folders_writable(root, &by_hand);
+            by_hand
+                .iter()
+                .try_for_each(|file| trash.take(&root.join(file), file))?;
+            of_agents.extend(by_hand);
+            of_agents.extend(
+                (!is_cache && !is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()),
+            );
+            // The cache's tool may have made those files, and would not notice that only they are gone.
+            remove_all(&root.join(folder))?;
         }
         Ok(of_agents)
     }

@@ -12,10 +12,11 @@ use gatefold_core::Time;
 use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
 use super::fingerprints::{Fingerprint, Stamp};
+use super::inotify::Inotify;
 use super::log::Record;
 use super::pending_write::SETTLING;
 use super::versions::now_for_files;
-use super::watches::{Watches, new_inotify};
+use super::watches::Watches;
 use crate::walk::{change_time, changed_at, entries_below, is_compiled, may_have_users_files, was_moved};
 
 const WATCHED: WatchFlags = WatchFlags::CREATE
@@ -134,7 +135,7 @@ impl ChangedFiles {
 
     fn watches(&mut self) -> &mut Watches {
         self.watches
-            .get_or_insert_with(|| Watches::new(new_inotify(), WATCHED))
+            .get_or_insert_with(|| Watches::new(Inotify::ignoring(ReadFlags::empty()), WATCHED))
     }
 
     fn read_events(&mut self) {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use gatefold_core::Time;
 
-use super::files_in_caches::FilesInCaches;
+use crate::files_in_caches::FilesInCaches;
 use crate::python_packages::{files_recorded_in, folders_of, records_in};
 use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
@@ -140,7 +140,7 @@ impl HandEdits {
         if cache.ends_with("__pycache__")
             || !self
                 .in_caches
-                .may_be_users(&file, path.strip_prefix(cache).unwrap_or(path))
+                .may_be_by_hand(&file, path.strip_prefix(cache).unwrap_or(path))
         {
             return false;
         }

@@ -20,6 +20,8 @@ const LOG: &str = "log";
 const SAVES: &str = "saves";
 /// Has a hard link to the log of each call that overlaps this one. A link outlasts that call's spool.
 const CONCURRENT: &str = "concurrent";
+/// Has the name of the worktree, if the call is a part's.
+const PART: &str = "part";
 
 /// Where the end of a write cannot be seen, a change within this time is taken for part of it.
 pub(super) const WRITING: Duration = Duration::from_secs(1);
@@ -154,7 +156,6 @@ impl Writes {
     }
 
     /// Whether somebody else has certainly written `path`, given that somebody has.
-    #[cfg(target_os = "linux")]
     pub(crate) fn is_from_outside(&self, path: &Path) -> bool {
         !self.include(path) || self.histories.get(path).is_some_and(|history| history.is_touched)
     }
@@ -168,19 +169,23 @@ impl WriteLog {
         Self(spool.0.join("writes"))
     }
 
-    /// Starts the log, and links it with those of the run's other calls.
-    pub(crate) fn create(spool: &Spool) -> io::Result<()> {
+    /// Starts the log, and links it with those of the run's other calls in the same files. `part` names a part's worktree.
+    pub(crate) fn create(spool: &Spool, part: Option<&str>) -> io::Result<()> {
         let own = Self::of(spool);
         fs::create_dir_all(own.concurrent())?;
+        part.map_or(Ok(()), |part| fs::write(own.0.join(PART), part))?;
         let draft = own.0.join("draft");
         append(&mut File::create(&draft)?, &Record::Begun)?;
         fs::rename(draft, own.0.join(LOG))?;
         let others = fs::read_dir(spool.0.with_file_name(""))?
             .flatten()
             .map(|entry| Spool(entry.path()));
-        for other in others.filter(|other| other.0 != spool.0) {
+        let is_beside = |other: &Self| {
+            other.0.join(LOG).exists() && fs::read_to_string(other.0.join(PART)).ok().as_deref() == part
+        };
+        for other in others.filter(|other| other.0 != spool.0 && is_beside(&Self::of(other))) {
             for (from, to) in [(spool, &other), (&other, spool)] {
-                // It fails if the other call has no log, has ended, or has made this link itself.
+                // It fails if the other call has ended, or has made this link itself.
                 _ = fs::hard_link(
                     Self::of(from).0.join(LOG),
                     Self::of(to).concurrent().join(from.name()),

@@ -1,4 +1,4 @@
-//! Telling a call's writes in the user's checkout from everybody else's.
+//! Telling a call's writes in its workspace from everybody else's.
 //!
 //! A file does not say who wrote it. So the sandbox stops each system call that could change a file, until the supervisor has
 //! noted its path in the call's [`WriteLog`]. Any change that the log does not explain is an outside edit.
@@ -12,13 +12,14 @@ mod concurrent;
 mod copy_on_write;
 #[cfg(target_os = "linux")]
 mod file_locks;
-#[cfg(target_os = "linux")]
-mod files_in_caches;
+
 mod fingerprints;
 #[cfg(target_os = "linux")]
 mod generated;
 #[cfg(target_os = "linux")]
 mod hand_edits;
+#[cfg(target_os = "linux")]
+mod inotify;
 #[cfg(target_os = "linux")]
 mod links;
 mod log;

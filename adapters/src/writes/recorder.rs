@@ -35,7 +35,8 @@ pub(super) struct Recorder {
     mark: PathBuf,
     pub(super) versions: Versions,
     watches: Watches,
-    changed_files: ChangedFiles,
+    /// None in a worktree, whose files are not the user's to be copied.
+    changed_files: Option<ChangedFiles>,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
     /// The files in a folder that the call is renaming, by their old names, with their inodes. No watch sees a new file of that name.
@@ -56,7 +57,8 @@ impl Recorder {
         let root = link_to(&checkout).join("");
         let versions = Versions::new(root.clone(), tracing, log)?;
         Ok(Self {
-            changed_files: ChangedFiles::new(root.clone(), versions.saves.began),
+            changed_files: (!tracing.is_in_worktree)
+                .then(|| ChangedFiles::new(root.clone(), versions.saves.began)),
             links: Links::new(root.clone()),
             locks: FileLocks::open(&Path::new(&tracing.kept).with_file_name("locks"))?,
             root,
@@ -203,9 +205,10 @@ impl Recorder {
             .symlink_metadata()
             .ok()
             .filter(fs::Metadata::is_dir);
-        let is_folder = folder
-            .inspect(|about| self.changed_files.note_own_rename(about))
-            .is_some();
+        let is_folder = folder.is_some();
+        if let Some((files, about)) = self.changed_files.as_mut().zip(folder) {
+            files.note_own_rename(&about);
+        }
         let mut moved = vec![PathBuf::new()];
         if is_folder
             && (self.versions.generated.around(from).is_some() || self.versions.generated.is_folder(from))
@@ -315,19 +318,26 @@ impl Recorder {
             self.versions
                 .is_own(path, stamp, self.changing.contains_key(path))
         };
-        for saved in self.changed_files.look(is_own) {
+        let saves = self.changed_files.as_mut().map(|files| files.look(is_own));
+        for saved in saves.into_iter().flatten() {
             self.versions.writer.append(saved);
         }
     }
 
     fn read_events(&mut self) {
-        match self.watches.read() {
-            Ok(events) => events.iter().for_each(|(path, event)| self.note(path, *event)),
-            Err(_) => self.versions.writer.give_up(),
+        let Ok(events) = self.watches.read() else {
+            return self.versions.writer.give_up();
+        };
+        let numbered = || events.iter().enumerate();
+        let edits = numbered().filter(|(_, (_, event))| event.intersects(ENDS_OF_EDITS));
+        let last_edits = HashMap::<_, _>::from_iter(edits.map(|(number, (path, _))| (path, number)));
+        for (number, (path, event)) in numbered() {
+            self.note(path, *event, last_edits.get(path) > Some(&number));
         }
     }
 
-    fn note(&mut self, path: &Path, event: ReadFlags) {
+    /// If the file `is_edited_later`, it is no longer as this event has left it.
+    fn note(&mut self, path: &Path, event: ReadFlags, is_edited_later: bool) {
         if event.contains(ReadFlags::QUEUE_OVERFLOW) {
             // Only an event shows an edit of a file that the call is changing.
             return self
@@ -344,7 +354,10 @@ impl Recorder {
             let ended = writes.iter().position(|write| event.intersects(write.ends_with));
             if let Some(index) = ended.filter(|_| !is_still_open) {
                 let took = writes.remove(index).since.elapsed();
-                if writes.is_empty() && (!is_over(&file, SMALL_BYTES) || self.locks.is_wanted(path)) {
+                if writes.is_empty()
+                    && !is_edited_later
+                    && (!is_over(&file, SMALL_BYTES) || self.locks.is_wanted(path))
+                {
                     if took >= SETTLING {
                         self.look_for_other_writers(path);
                     }
@@ -430,7 +443,11 @@ impl Recorder {
     pub(super) fn finish(&mut self) {
         self.read_events();
         self.hand_back_late(&Vec::from_iter(self.changing.keys().cloned()));
-        if self.changed_files.prepare_last_look() {
+        if self
+            .changed_files
+            .as_mut()
+            .is_some_and(ChangedFiles::prepare_last_look)
+        {
             self.note_outside_versions();
         }
         self.versions.finish();

@@ -4,18 +4,21 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::ReadFlags;
 use rustix::io::retry_on_intr;
 
 use super::WriteLog;
 use super::copy_on_write::KeptLinks;
+use super::inotify::Inotify;
 use super::pending_write::SETTLING;
 use super::recorder::Recorder;
 use super::system_calls::{Intent, intent_of, link_to};
-use super::watches::{ENDS_OF_WRITES, Watches, new_inotify};
+use super::watches::{ENDS_OF_WRITES, Watches};
 use crate::spool::Tracing;
 
 /// Holds None once the log is finished.
@@ -34,6 +37,7 @@ impl Tracer {
         let checkout = Checkout {
             first_path: fs::read_link(link_to(&checkout))?,
             folder: checkout,
+            is_worktree: tracing.is_in_worktree,
             kept_links: [&tracing.kept_output]
                 .into_iter()
                 .chain((!tracing.uncopied.is_empty()).then_some(&tracing.kept))
@@ -43,7 +47,7 @@ impl Tracer {
         // See `has_writer`. The signal would end this process.
         signal_hook::flag::register(libc::SIGIO, Arc::default())?;
         // Without it, each write is taken to end a moment later.
-        let events = new_inotify();
+        let events = Inotify::ignoring(ReadFlags::MODIFY);
         let recorder = Recorder::new(
             checkout.folder.try_clone()?,
             mark,
@@ -54,7 +58,10 @@ impl Tracer {
         let tracer = Self(Arc::new(Mutex::new(Some(recorder))));
         let (answering, watching) = (tracer.clone(), tracer.clone());
         thread::spawn(move || answering.answer(&listener, &checkout));
-        thread::spawn(move || watching.watch(events.as_deref()));
+        let watcher = thread::spawn(move || watching.watch());
+        if let Some(events) = events {
+            thread::spawn(move || wake_on_events(&watcher, &events));
+        }
         Ok(tracer)
     }
 
@@ -84,13 +91,9 @@ impl Tracer {
         }
     }
 
-    fn watch(&self, events: Option<&OwnedFd>) {
-        let timeout = Timespec::try_from(SETTLING).ok();
+    fn watch(&self) {
         loop {
-            _ = poll(
-                &mut Vec::from_iter(events.map(|events| PollFd::new(events, PollFlags::IN))),
-                timeout.as_ref(),
-            );
+            thread::park_timeout(SETTLING);
             if self.recorder().as_mut().map(Recorder::catch_up).is_none() {
                 return;
             }
@@ -127,12 +130,30 @@ impl Tracer {
                 };
                 match intent_of(&stopped).map(|intent| checkout.relative(intent)) {
                     Ok(Intent::Nothing) => respond(stopped.id, None),
+                    Err(_) if checkout.is_worktree => respond(stopped.id, None),
                     Ok(intent) => _ = pass_on.send((stopped, intent)),
                     Err(error) => respond(stopped.id, Some(error)),
                 }
             }
             drop(pass_on);
         });
+    }
+}
+
+/// The `watcher` may be held up by a sync or a copy, and the kernel's queue must not overflow meanwhile.
+fn wake_on_events(watcher: &JoinHandle<()>, events: &Inotify) {
+    let timeout = Timespec::try_from(SETTLING).ok();
+    while !watcher.is_finished() {
+        _ = poll(
+            &mut [PollFd::new(&events.descriptor, PollFlags::IN)],
+            timeout.as_ref(),
+        );
+        if events.receive() == Ok(true) {
+            watcher.thread().unpark();
+        } else {
+            // Otherwise each `write` would wake this thread.
+            thread::sleep(Duration::from_micros(200));
+        }
     }
 }
 
@@ -144,6 +165,8 @@ pub(super) fn has_more(listener: &OwnedFd) -> bool {
 
 struct Checkout {
     folder: File,
+    /// All changes there are the run's, so a write that cannot be followed may go on.
+    is_worktree: bool,
     /// If the checkout is renamed, the call may still see it here.
     first_path: PathBuf,
     /// The folders with hard links to files that the call can write.

@@ -34,6 +34,7 @@ pub(super) struct Versions {
     root: PathBuf,
     /// See [`Tracing::since`].
     since: Option<Time>,
+    is_in_worktree: bool,
     pub(super) writer: LogWriter,
     pub(super) generated: Generated,
     pub(super) saves: Saves,
@@ -66,6 +67,7 @@ impl Versions {
             generated: Generated::new(root.clone(), tracing.source_folders.clone()),
             root,
             since: tracing.since,
+            is_in_worktree: tracing.is_in_worktree,
             concurrent: ConcurrentCalls::new(log.concurrent()),
             writer: LogWriter::new(log)?,
             touched: BTreeSet::new(),
@@ -93,7 +95,9 @@ impl Versions {
         } else {
             self.generated.has_packages(folder) && self.hand_edits.is_endangered(folder, path)
         };
-        if is_endangered {
+        let is_runs_own =
+            || self.is_in_worktree && changed_at(&self.root.join(path)) <= Some(self.saves.began);
+        if is_endangered && !is_runs_own() {
             self.writer
                 .keep_save(path, &self.root.join(path))
                 .inspect_err(|_| self.hand_edits.forget_write(path))?;

@@ -1,42 +1,35 @@
 //! The inotify watches on the folders in which a call writes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+
+use super::inotify::{Event, Inotify};
 
 pub(super) const ENDS_OF_EDITS: ReadFlags = ReadFlags::CLOSE_WRITE
     .union(ReadFlags::DELETE)
     .union(ReadFlags::MOVED_FROM)
     .union(ReadFlags::MOVED_TO);
+/// The kernel joins two equal events in a row. `MODIFY` keeps the call's closing of a file apart from that of a save just after it.
 pub(super) const ENDS_OF_WRITES: WatchFlags = WatchFlags::from_bits_retain(ENDS_OF_EDITS.bits())
     .union(WatchFlags::CREATE)
     .union(WatchFlags::ATTRIB)
+    .union(WatchFlags::MODIFY)
     .union(WatchFlags::EXCL_UNLINK);
-
-/// None if the user has no inotify instance left.
-pub(super) fn new_inotify() -> Option<Arc<OwnedFd>> {
-    inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
-        .ok()
-        .map(Arc::new)
-}
 
 /// Folders are relative to the checkout.
 pub(super) struct Watches {
-    events: Option<Arc<OwnedFd>>,
+    events: Option<Arc<Inotify>>,
     watched: WatchFlags,
     folders: HashMap<i32, PathBuf>,
     by_folder: BTreeMap<PathBuf, i32>,
 }
 
 impl Watches {
-    pub(super) fn new(events: Option<Arc<OwnedFd>>, watched: WatchFlags) -> Self {
+    pub(super) fn new(events: Option<Arc<Inotify>>, watched: WatchFlags) -> Self {
         Self {
             events,
             watched,
@@ -50,7 +43,7 @@ impl Watches {
         let Some(events) = &self.events else {
             return false;
         };
-        let added = inotify::add_watch(events, root.join(folder), self.watched);
+        let added = inotify::add_watch(&events.descriptor, root.join(folder), self.watched);
         added.map(|watch| self.name(watch, folder.to_owned())) != Err(Errno::NOSPC)
     }
 
@@ -74,26 +67,17 @@ impl Watches {
 
     /// What has happened to which file since the last time. An overflow has an empty path.
     pub(super) fn read(&self) -> rustix::io::Result<Vec<(PathBuf, ReadFlags)>> {
-        let (mut read, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 8 << 10]);
-        let Some(events) = &self.events else {
-            return Ok(read);
-        };
-        let mut reader = inotify::Reader::new(events, &mut buffer);
-        loop {
-            match reader.next() {
-                Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                    read.push((PathBuf::new(), event.events()));
-                }
-                Ok(event) => {
-                    if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
-                        read.push((folder.join(OsStr::from_bytes(name.to_bytes())), event.events()));
-                    }
-                }
-                Err(Errno::AGAIN) => return Ok(read),
-                Err(Errno::INTR) => {}
-                Err(error) => return Err(error),
+        let events = self
+            .events
+            .as_ref()
+            .map_or(Ok(Vec::new()), |events| events.take())?;
+        let with_path = |Event { watch, name, flags }| {
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                return Some((PathBuf::new(), flags));
             }
-        }
+            Some((self.folders.get(&watch)?.join(name?), flags))
+        };
+        Ok(events.into_iter().filter_map(with_path).collect())
     }
 }
 

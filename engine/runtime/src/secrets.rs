@@ -138,6 +138,13 @@ impl Secrets {
         }
     }
 
+    /// Forgets the values that only the secret `name` has.
+    #[must_use]
+    pub fn without(mut self, name: &str) -> Self {
+        self.patterns.retain(|pattern| pattern.name != name);
+        self
+    }
+
     fn sorted(mut self) -> Self {
         self.patterns
             .sort_by(|a, b| b.text.len().cmp(&a.text.len()).then_with(|| a.cmp(b)));

@@ -64,7 +64,7 @@ impl AgentChoice {
                 &checkout.private_credentials()?,
                 "the agent's command",
                 command,
-                None,
+                &[],
             )?;
         }
         let command = self

@@ -53,7 +53,7 @@ pub async fn plan_fork(
     if !variation.inputs.is_empty() {
         let private = source.checkout.private_credentials()?;
         for (name, value) in &variation.inputs {
-            refuse_private_credential(&private, &format!("the input `{name}`"), value, None)?;
+            refuse_private_credential(&private, &format!("the input `{name}`"), value, &[])?;
         }
     }
     let inputs = variation.inputs.values().map(String::as_str);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gatefold::internal::NewRun;
-use gatefold_adapters::sandbox::Sandbox;
+use gatefold_adapters::{PrivateCredentials, sandbox::Sandbox};
 use gatefold_core::spec::InputType;
 use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_texts, load_with_role_modes};
@@ -46,6 +46,7 @@ pub(crate) struct Draft {
     /// The values of the inputs that may be commands, defaults included.
     pub(super) inputs: Vec<String>,
     mode_files: Vec<PathBuf>,
+    pub(super) private: PrivateCredentials,
     /// The variables that `--secret` names.
     secrets: Vec<String>,
 }
@@ -108,11 +109,22 @@ impl StartRequest {
             ));
         }
         let private = project.checkout.private_credentials()?;
+        refuse_private_credential(&private, "the mode", workflow.pinned().as_str(), &mode_files)?;
         let typed = self.inputs.iter().map(|(name, _)| (name, None));
-        for (name, file) in typed.chain(self.input_files.iter().map(|(name, file)| (name, Some(&**file)))) {
-            refuse_private_credential(&private, &format!("the input `{name}`"), &given[name], file)?;
+        for (name, file) in typed.chain(
+            self.input_files
+                .iter()
+                .map(|(name, file)| (name, Some(file.clone()))),
+        ) {
+            refuse_private_credential(
+                &private,
+                &format!("the input `{name}`"),
+                &given[name],
+                file.as_slice(),
+            )?;
         }
         let goal = private
+            .secrets
             .mask(&config.secrets(&project.store).mask(&goal))
             .into_owned();
         let mut new = NewRun::new(id, workflow.clone(), goal);
@@ -146,6 +158,7 @@ impl StartRequest {
             checked.map_err(gatefold::Error::from)?;
         }
         Ok(Draft {
+            private,
             new,
             config,
             caps: workflow.caps(&inputs, &texts),

@@ -6,6 +6,7 @@ use gatefold::internal::Run;
 use gatefold_core::{ModeChanges, Workflow};
 use gatefold_modes::load_with_role_modes;
 
+use crate::config::refuse_private_credential;
 use crate::context::{Person, Project};
 use crate::ops::resume::ModeEdit;
 use crate::text::truncate;
@@ -33,6 +34,8 @@ impl Replacement {
             project.remark(&format!("Run {id} has this very mode already."));
             return Ok(None);
         }
+        let private = project.checkout.private_credentials()?;
+        refuse_private_credential(&private, "the mode", workflow.pinned().as_str(), &files)?;
         let fork = format!(
             "leave that as it was, or start from an earlier event with `{}`",
             project.command(&format!("fork {id} --at N --mode FILE"))

@@ -107,8 +107,7 @@ pub async fn add(
     draft
         .config
         .check_secrets(&project.store, schedule.arguments.iter().map(String::as_str))?;
-    let private = project.checkout.private_credentials()?;
-    refuse_private_credential(&private, "the schedule", &schedule.arguments.join(" "), None)?;
+    refuse_private_credential(&draft.private, "the schedule", &schedule.arguments.join(" "), &[])?;
     let project = project.open_or_create().await?;
     schedule.added = project.engine.now();
     write(&project, file(&project, &schedule.name, "json")?, &schedule)?;

@@ -66,10 +66,7 @@ pub async fn warn_of_lost_files(project: &Project, run: &Run) {
     let Ok(config) = RunConfig::of(project, run).await else {
         return;
     };
-    let workspace = config
-        .checkout_workspace(project, &run.id)
-        .ok()
-        .filter(|_| !config.worktree);
+    let workspace = config.checkout_workspace(project, &run.id);
     for lost in workspace.iter().flat_map(RunWorkspace::lost_ignored_files) {
         project.remark(&format!(
             "Files with content that git does not have were {} while the run worked: {}. They are kept as they were in {}.",

@@ -68,6 +68,17 @@ fn it_waits_if_a_check_needs_a_later_edit_or_an_ignored_file_of_an_agents() {
 }
 
 #[test]
+fn it_waits_if_a_check_needs_a_file_that_an_agent_has_put_in_a_cache() {
+    let project = TestProject::new()
+        .after("echo target >.gitignore; git add .; git commit -qm ignore; mkdir target; touch target/CACHEDIR.TAG")
+        .hook("sleep 0.02; touch target/expected");
+    checked_by(&project, "run = 'cat target/expected'")
+        .finish()
+        .exits(3)
+        .says("would lack target");
+}
+
+#[test]
 fn the_check_keeps_the_users_ignored_files_but_nothing_built_from_their_work() {
     let files = "printf 'node_modules/\\nlocal\\ndist\\n' >.gitignore; git add .; git commit -qm ignore
                  mkdir -p node_modules/a local dist; touch node_modules/a/index.js local/settings .env notes dist/notes";

@@ -116,7 +116,12 @@ fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
 fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
     let project = TestProject::new()
         .after(FILES)
-        .after("echo login madeup0001 >check.md; echo 'true --token madeup0009' >own.sh");
+        .after("echo login madeup0001 >check.md; echo 'true --token madeup0009' >own.sh")
+        .after("echo true madeup0001 >local.yml; echo 'true madeup0001 --token a-longer-madeup0008' >two.sh");
+    project.put_note(
+        "login.toml",
+        "format = 1\nname = 'm'\nphase = [{ name = 'login', run = 'true madeup0001' }]",
+    );
     project
         .gatefold("run loop g --id=r --agent-cmd=false --input-file check=own.sh")
         .exits(3);
@@ -129,6 +134,16 @@ fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
             "run loop g --agent-cmd=true --input-file=check=check.md",
             "the input `check`",
         ),
+        (
+            "run loop g --agent-cmd=true --input-file=check=local.yml",
+            "the input `check`",
+        ),
+        (
+            "run loop g --agent-cmd=true --input-file=check=two.sh",
+            "the input `check`",
+        ),
+        ("run ../notes/login.toml g", "the mode"),
+        ("resume r --mode ../notes/login.toml", "the mode"),
         ("run loop g --agent-cmd=madeup0001", "the agent's command"),
         ("fork r --at 1 --input=check=madeup0001", "the input `check`"),
     ] {
@@ -163,4 +178,15 @@ fn what_only_stands_after_a_name_such_as_password_is_not_masked() {
             .stdout
             .contains("[secret")
     );
+}
+
+#[test]
+fn a_password_in_a_build_folder_is_masked() {
+    let project = TestProject::new().after("echo build >>.git/info/exclude; mkdir build");
+    let phases = "{ name = 'ask', approve = '?' }, { name = 'show', run = 'cat build/*' }";
+    project.run_mode(phases).exits(3);
+    project.gatefold("approve r").exits(0);
+    project.shell("echo 'password: madeup0009' >build/config.yml");
+    project.gatefold("resume r").exits(0);
+    project.gatefold("export r").says("[secret in build/config.yml]");
 }

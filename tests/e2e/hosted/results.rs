@@ -252,3 +252,36 @@ fn an_ignored_file_is_also_kept_from_a_call_outside_the_phases_or_without_a_resu
         "first\nsecond\n"
     );
 }
+
+#[test]
+fn a_subagents_git_clean_leaves_what_was_in_the_trash() {
+    let project =
+        TestProject::new().after("echo '*.txt' >>.git/info/exclude; echo first >a.txt; echo second >b.txt");
+    let parent = project.in_loop("");
+    for code in ["rm a.txt", "git clean -fdxq", "rm -r .gatefold"] {
+        parent.calls_while(
+            &json!({ "agent": "scout", "task": "t" }),
+            || _ = project.shell(code),
+            said("tidied"),
+        );
+    }
+    assert_eq!(
+        project.shell("cat .gatefold/trash/*/*/*.txt | sort"),
+        "first\nsecond\n"
+    );
+    project.gatefold("gc").exits(0);
+    parent.calls_while(&json!({ "agent": "scout", "task": "t" }), || (), said("looked"));
+    assert_eq!(project.shell("ls .gatefold/trash"), "");
+}
+
+#[test]
+fn a_driver_leaves_the_copies_that_a_subagent_still_needs() {
+    let project = TestProject::new().after("echo '*.txt' >>.git/info/exclude; echo mine >a.txt");
+    let parent = project.in_loop("");
+    let work = || {
+        project.gatefold("resume r");
+        project.shell("rm a.txt");
+    };
+    parent.calls_while(&json!({ "agent": "scout", "task": "t" }), work, said("tidied"));
+    assert_eq!(project.shell("cat .gatefold/trash/*/*/a.txt"), "mine\n");
+}

@@ -160,6 +160,23 @@ fn a_check_keeps_its_caches_but_not_the_packages_that_an_agent_installed() {
 }
 
 #[test]
+fn a_check_does_not_see_what_an_agent_has_put_in_a_cache() {
+    for file in [
+        "target/fixture.json",
+        "target/debug/data/fixture",
+        ".cache/fixture.json",
+    ] {
+        let project = TestProject::new()
+            .after("printf '.cache\\ntarget\\n' >.gitignore; git add .; git commit -qm more")
+            .hook(&format!("sleep 0.02; mkdir -p .cache target/debug/data; touch .cache/CACHEDIR.TAG target/CACHEDIR.TAG; echo given >{file}"));
+        build_and_check(&project, &format!("cat {file}"), "--branch=feature")
+            .exits(1)
+            .says(&format!("{file:?} are not here"));
+        assert_eq!(project.shell(&format!("cat .gatefold/trash/*/{file}")), "given\n");
+    }
+}
+
+#[test]
 fn the_set_ups_edits_reach_the_check_and_not_the_commit() {
     for (set_up, work, check, files) in [
         (

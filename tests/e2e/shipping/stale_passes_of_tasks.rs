@@ -8,8 +8,9 @@ const NESTED: &str = "{ name = 'work', mode = 'team.toml' }";
 const TAKEN: &str = "{ name = 'work', mode = 'team.toml', copies = 1, worktree = true }, { name = 'take', take = '1', from = 'work' }";
 const ROLES: &str = "
 role = [
-    { name = 'boss', spawns = ['coder', 'tidier', 'reviewer', 'tester', 'checked', 'apart', 'inner', 'critic'], uses = ['workflow_*'] },
+    { name = 'boss', spawns = ['coder', 'tidier', 'reviewer', 'tester', 'checked', 'apart', 'inner', 'critic', 'adder'], uses = ['workflow_*'] },
     { name = 'coder', tools = 'write' },
+    { name = 'adder', tools = 'write' },
     { name = 'tidier', tools = 'write', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
     { name = 'reviewer', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
     { name = 'tester', tools = 'read', gate = { marker = 'R', pass = 'ok', others = ['bad'] } },
@@ -26,6 +27,7 @@ const AGENTS: &str = r#"case $GATEFOLD_ROLE in
             n=$n.; "$GATEFOLD_PROGRAM" tool agent_spawn "{\"agent_id\": \"$role\", \"message\": \"step $n\"}"
         done ;;
     coder | tidier) echo more >>f ;;
+    adder) mktemp fXXXXXX ;;
     esac; if [ $GATEFOLD_ROLE = critic ]; then echo R: bad; else echo R: ok; fi"#;
 
 fn run(mode: &str, turns: &str) -> (Finished, TestProject) {
@@ -118,4 +120,18 @@ fn the_verdicts_under_a_nested_lead_or_in_a_taken_candidate_count() {
         assert_eq!(project.shell("git log --all --format=%s -- f"), "");
         project.gatefold("verify r").exits(0);
     }
+}
+
+#[test]
+fn merging_a_second_candidate_answers_no_objection() {
+    let takes = "{ name = 'work', mode = 'team.toml', copies = 2, worktree = true, concurrency = 1 }, \
+        { name = 'one', take = '1', from = 'work' }, { name = 'two', take = '2', from = 'work' }";
+    let mode = mode_of("m", &[takes, LINT], "");
+    for turns in ["adder critic . adder", "adder . adder critic"] {
+        let (ran, project) = run(&mode, turns);
+        ran.says("a verdict in work objects to the files");
+        assert_eq!(project.shell("git log --all --format=%s -- 'f*'"), "", "{turns}");
+        project.gatefold("verify r").exits(0);
+    }
+    expect(&mode, "adder . adder", "");
 }

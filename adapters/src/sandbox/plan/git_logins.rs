@@ -10,7 +10,7 @@ use crate::git::logins::{
     cleaned_variables, credential_stores, git_folders_of, has_login_in_reflog, line_of_login, own_variable,
     read_settings, settings_files, without_logins, worktrees_of,
 };
-use crate::layout::checkout_of;
+use crate::layout::users_root;
 use crate::sandbox::policy::Access;
 use crate::sandbox::{Mechanism, Sandbox, TemporaryFolder};
 
@@ -71,7 +71,7 @@ impl Plan {
             folders.iter().for_each(|git| self.hide(&git.join("logs")));
         }
         let mut checkouts = Vec::from_iter(request.git_folders.iter().filter_map(|git| git.parent()));
-        checkouts.push(checkout_of(&request.workspace).unwrap_or(&request.workspace));
+        checkouts.push(users_root(&request.workspace));
         let files = texts_of(files);
         for store in files.values().flat_map(|text| credential_stores(text)) {
             for checkout in &checkouts {

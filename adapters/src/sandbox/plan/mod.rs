@@ -17,7 +17,7 @@ use super::variables::Variables;
 use super::{Mechanism, Sandbox, TemporaryFolder, presets_of};
 use crate::Preset;
 use crate::git::logins::settings_files;
-use crate::layout::{AGENT_SETTINGS, OWN_FOLDER, checkout_of, refuse_links};
+use crate::layout::{AGENT_SETTINGS, OWN_FOLDER, checkout_of, refuse_links, users_root};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
@@ -169,7 +169,7 @@ impl Plan {
             for path in named.chain(request.sandbox.named_in_tmp.iter().cloned()) {
                 policy.reveal(path);
             }
-            policy.reveal(checkout_of(&request.workspace).unwrap_or(&request.workspace));
+            policy.reveal(users_root(&request.workspace));
             policy.reveal(crate::program::path()?);
         } else {
             for shared in ["/dev/shm", "/dev/pts", "/dev/ptmx", "/dev/fd"] {
@@ -199,8 +199,7 @@ impl Plan {
         }
         // A setting that names a folder above these must not make them writable.
         if request.purpose != Purpose::Publish {
-            self.policy
-                .forbid_writing(checkout_of(workspace).unwrap_or(workspace));
+            self.policy.forbid_writing(users_root(workspace));
         }
         self.policy.reveal(workspace);
         for path in &request.sandbox.allowed.read {

@@ -52,7 +52,7 @@ use crate::{
 };
 
 /// Raise this whenever a type in this module changes, so that older snapshots are ignored.
-const SNAPSHOT_LAYOUT: u32 = 30;
+const SNAPSHOT_LAYOUT: u32 = 31;
 
 /// The state of a run. The default is a run with no events.
 ///

@@ -1,5 +1,5 @@
 //! Which files an objection stands against. Only work on the files answers it, and a command's report or cache is none.
-//! Nor does a formatter answer a review.
+//! Nor does a merge answer one, or a formatter a review.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -192,15 +192,23 @@ impl State {
         }
     }
 
-    /// The `part` has been merged, which gave the tree `merged`. From now on the verdicts in its worktree count for its phase.
-    pub(super) fn take_verdicts_of(&mut self, part: &Address, merged: &str) {
+    /// The `part` has been merged into the files of `target`, which gave the tree `merged`. Call before that becomes their
+    /// latest tree. From now on the verdicts in the part's worktree count for its phase.
+    pub(super) fn take_verdicts_of(&mut self, part: &Address, target: &Address, merged: &str) {
+        let before = self.latest_tree_at(target).map(str::to_owned);
         let Some(worktree) = self.worktree_of_part(part).filter(|_| part.task().is_none()) else {
             return;
         };
-        let (rejected, mut passes) = (
+        let (mut rejected, mut passes) = (
             std::mem::take(&mut worktree.objected_to),
             std::mem::take(&mut worktree.passes),
         );
+        let (from, to) = worktree.change().unzip();
+        if to.is_some_and(|to| rejected.contains(&Tree::Git(to.into()))) {
+            rejected.insert(Tree::Git(merged.into()));
+        }
+        // Only a part that began with these files can have worked on an objection to them.
+        let unseen = before.filter(|before| from != Some(before));
         for pass in passes
             .iter_mut()
             .filter(|pass| worktree.latest_tree.as_ref() == Some(&pass.tree))
@@ -211,6 +219,9 @@ impl State {
             phase.objected_to.extend(rejected);
             replace_passes(&mut phase.passes_inside, passes, |_| false);
         });
+        if let Some(before) = unseen {
+            self.extend_objections(target, &before, merged, |_| false);
+        }
     }
 
     /// The phases of `scope` that object to these files, and whether each is around the visit `at`. Such a phase is judging
@@ -255,7 +266,7 @@ impl State {
         };
         let Some(Activity::Calling {
             agent: false,
-            tree: before @ Tree::Git(began),
+            tree: Tree::Git(began),
             ..
         }) = activity(at)
         else {
@@ -264,20 +275,34 @@ impl State {
         if began == after || self.busy().any(is_writing) {
             return;
         }
-        let is_answered = |phase: &Progress| {
-            let is_of_command = |latest: &Outcome| matches!(latest.cause, Cause::Exit { .. });
-            self.visits[at].writes && phase.outcome.as_ref().is_some_and(is_of_command)
-        };
-        let inherited = self.has_inherited_objection(before).then(|| began.clone());
-        let scopes = self.scopes.keys().filter(|scope| is_here(scope));
+        let (began, writes) = (began.clone(), self.visits[at].writes);
+        let is_of_command = |latest: &Outcome| matches!(latest.cause, Cause::Exit { .. });
+        self.extend_objections(at, &began, after, |phase| {
+            writes && phase.outcome.as_ref().is_some_and(is_of_command)
+        });
+    }
+
+    /// Has the objections to the tree `before`, in the worktree of the visit `at`, stand against `after` too.
+    fn extend_objections(
+        &mut self,
+        at: &Address,
+        before: &str,
+        after: &str,
+        is_answered: impl Fn(&Progress) -> bool,
+    ) {
+        let rejected = Tree::Git(before.to_owned());
+        let scopes = self
+            .scopes
+            .keys()
+            .filter(|scope| self.worktree_key(scope) == self.worktree_key(at));
         let objecting = Vec::from_iter(scopes.flat_map(|scope| {
-            self.objecting(at, scope, before)
+            self.objecting(at, scope, &rejected)
                 .filter(|(_, phase, _)| !is_answered(phase))
                 .map(|(name, ..)| (scope.clone(), name.clone()))
         }));
-        if let Some(began) = inherited {
+        if self.has_inherited_objection(&rejected) {
             for objection in &mut Arc::make_mut(&mut self.delivery).inherited_objections {
-                objection.carry(&began, after);
+                objection.carry(before, after);
             }
         }
         for (scope, name) in objecting {

@@ -150,12 +150,13 @@ impl LeasedRun {
                 own: workspace.clone(),
             });
         if driver.run().state.calls().next().is_none() {
-            workspace.release_ignored_files()?;
+            workspace.look_for_files_lost_to_ended_calls(driver.run().state.is_hosted())?;
         }
         let run = driver
             .drive(Arc::new(executor), &workspace, interrupt.clone())
             .await?;
-        // A host's next subagent may have begun.
+
+        // A host's subagent may be at work at any time, and needs the copies.
         if !run.state.is_hosted() {
             workspace.release_ignored_files()?;
         }

@@ -12,6 +12,7 @@ mod outside_edits;
 mod processes;
 mod real_programs;
 mod saves;
+mod saves_in_worktrees;
 
 use std::path::{Path, PathBuf};
 

@@ -331,6 +331,24 @@ fn a_save_between_the_writes_of_two_calls_is_kept_and_theirs_are_not() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn a_save_is_kept_although_the_supervisor_is_late_to_see_the_calls_write_end() {
+    for file in ["data/f", "dist/f"] {
+        let project = project_with(&format!(
+            "exec 3>{file}; turn; echo own >&3; exec 3>&-; until [ -e ~/turns/saved ]; do sleep 0.01; done; echo again >{file}"
+        ));
+        project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+        let save = format!(
+            "supervisor=$(cat .git/gatefold/calls/r/*/lock); kill -STOP $supervisor; rm ~/turns/user
+            until [ -s {file} ]; do sleep 0.01; done; sleep 0.1
+            echo mine 1 >{file}; kill -CONT $supervisor; : >~/turns/saved; : >~/turns/user"
+        );
+        project.play(BUILD, &[&save]).exits(0);
+        assert_eq!(project.shell(MINE_IN_TRASH), "1\n", "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn an_edit_of_a_file_that_one_call_has_open_and_another_has_written_holds_up_the_commit() {
     let (project, phases) = two_calls("go; exec 3>>a; sleep 0.3; turn; echo own >&3", "echo two >>a");
     project.play(phases, &["echo mine >>a"]).exits(3);

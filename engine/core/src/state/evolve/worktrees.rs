@@ -256,12 +256,15 @@ impl State {
             visit.attempt += 1;
         });
         let Some(files) = files else { return };
-        self.set_latest_tree(&self.merge_target(at), Some(&files.tree));
+        let target = self.merge_target(at);
+        if let MergeSource::Part { at: part, .. } = &request.source {
+            self.take_verdicts_of(part, &target, &files.tree);
+        }
+        self.set_latest_tree(&target, Some(&files.tree));
         match (request.source, self.worktree_mut(at)) {
             (MergeSource::Part { at: part, .. }, _) => {
                 self.own_worktree(&part, |part| part.is_taken = true);
-                self.take_verdicts_of(&part, &files.tree);
-                self.copy_outputs(&part, &self.merge_target(at));
+                self.copy_outputs(&part, &target);
             }
             (MergeSource::Branch(tip), Some(worktree)) => {
                 worktree.base = Some(tip);

@@ -1,12 +1,16 @@
-//! Files that a person keeps in a folder with a `CACHEDIR.TAG`, such as settings beside a program in Cargo's `target/debug`.
+//! Files that a person or an agent keeps in a folder with a `CACHEDIR.TAG`, such as settings beside a program in Cargo's `target/debug`.
 //!
-//! Builds write there at any time, so only a name can show that a file is a tool's. Any other file is taken for a person's.
+//! Builds write there at any time, so only a name can show that a file is a tool's. Any other file is taken for one written by hand.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::walk::{has_extension, is_compiled, paths_in};
+use gatefold_core::Baseline;
+
+use crate::walk::{
+    changed_at, files_below, has_extension, is_by_product, is_cache, is_compiled, is_hidden, paths_in,
+};
 
 /// How the names of a tool's files and folders begin. Cargo's others have a hash, or a dependency file.
 const TOOLS_NAMES: &str =
@@ -16,14 +20,14 @@ const OUTPUT_EXTENSIONS: &str = "a d dll dylib exe rlib rmeta so wasm";
 const HASH_DIGITS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct FilesInCaches {
+pub(crate) struct FilesInCaches {
     /// For each folder as the call first found it, the stems of its dependency files. A compiler writes one beside each output.
     outputs: HashMap<PathBuf, HashSet<OsString>>,
 }
 
 impl FilesInCaches {
     /// Call before each change of `file`, whose path in its cache is `inner`.
-    pub(super) fn may_be_users(&mut self, file: &Path, inner: &Path) -> bool {
+    pub(crate) fn may_be_by_hand(&mut self, file: &Path, inner: &Path) -> bool {
         !is_named_by_tool(inner) && !self.is_output(file)
     }
 
@@ -40,6 +44,29 @@ impl FilesInCaches {
         stems.iter().any(|stem| outputs.contains(OsStr::new(stem)))
             && (file.extension().is_none() || has_extension(file, OUTPUT_EXTENSIONS))
     }
+}
+
+/// The files that agents have written by hand in `folder`, if that is a cache. A check may read them, and no commit has them.
+/// `folder` and the result are relative to `root`.
+pub(crate) fn agents_files_in_cache(root: &Path, folder: &Path, baseline: &Baseline) -> Vec<PathBuf> {
+    let cache = root.join(folder);
+    if !is_cache(&cache) || is_named_by_tool(folder.file_name().unwrap_or_default().as_ref()) {
+        return Vec::new();
+    }
+    // Each tool that hides its cache has its own names for the folders in it.
+    let is_hidden = folder.file_name().is_some_and(|name| is_hidden(name.as_ref()));
+    let mut known = FilesInCaches::default();
+    let inside = files_below(&cache, |inner| {
+        !is_hidden && !is_named_by_tool(&inner.join("file"))
+    });
+    let by_hand = inside.filter(|inner| {
+        let file = cache.join(inner);
+        known.may_be_by_hand(&file, inner)
+            && !is_by_product(&cache, inner)
+            && !inner.ends_with("README.md")
+            && changed_at(&file).is_some_and(|time| baseline.had_agent_at(time))
+    });
+    by_hand.map(|inner| folder.join(inner)).collect()
 }
 
 fn is_named_by_tool(path: &Path) -> bool {
