@@ -337,10 +337,12 @@ fn a_save_is_kept_although_the_supervisor_is_late_to_see_the_calls_write_end() {
             "exec 3>{file}; turn; echo own >&3; exec 3>&-; until [ -e ~/turns/saved ]; do sleep 0.01; done; echo again >{file}"
         ));
         project.shell("echo dist >>.git/info/exclude; mkdir dist data");
+        // The driver would wake its supervisor.
         let save = format!(
-            "supervisor=$(cat .git/gatefold/calls/r/*/lock); kill -STOP $supervisor; rm ~/turns/user
+            "supervisor=$(cat .git/gatefold/calls/r/*/lock); both=\"$(cut -d' ' -f4 /proc/$supervisor/stat) $supervisor\"
+            kill -STOP $both; rm ~/turns/user
             until [ -s {file} ]; do sleep 0.01; done; sleep 0.1
-            echo mine 1 >{file}; kill -CONT $supervisor; : >~/turns/saved; : >~/turns/user"
+            echo mine 1 >{file}; kill -CONT $both; : >~/turns/saved; : >~/turns/user"
         );
         project.play(BUILD, &[&save]).exits(0);
         assert_eq!(project.shell(MINE_IN_TRASH), "1\n", "{file}");
