@@ -2,6 +2,7 @@
 //! between two calls.
 
 use std::collections::{HashMap, VecDeque};
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::env_files::is_env_file;
+use crate::git::TreePaths;
 use crate::walk::{entries_below, has_packages};
 
 /// Some file systems keep times this coarsely, so a further change within it may leave the time as it is.
@@ -23,10 +25,28 @@ pub(crate) struct Folder {
     pub(crate) has_packages: bool,
     /// Its inode and its change time.
     stamp: (u64, i64, i64),
+    /// The latest answer of [`Self::outside`], after its tree.
+    outside: Mutex<(String, Vec<(PathBuf, bool)>)>,
+}
+
+impl Folder {
+    /// Its entries that `tree` lacks, and whether each is a folder.
+    pub(crate) fn outside(&self, tree: &TreePaths) -> Vec<(PathBuf, bool)> {
+        let mut known = self.outside.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.0 != tree.tree {
+            let files = self.files.iter().filter(|file| !tree.has_file(file));
+            let folders = self.folders.iter().filter(|inner| !tree.has(inner));
+            let entries = files
+                .map(|file| (file.clone(), false))
+                .chain(folders.map(|inner| (inner.clone(), true)));
+            *known = (tree.tree.clone(), entries.collect());
+        }
+        known.1.clone()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FolderCache(Arc<Mutex<HashMap<PathBuf, Arc<Folder>>>>);
+pub(crate) struct FolderCache(Arc<Mutex<HashMap<OsString, Arc<Folder>>>>);
 
 impl FolderCache {
     /// `root` and the folders below it that `enters` chooses, the shallowest first.
@@ -55,7 +75,10 @@ impl FolderCache {
         let about = fs::symlink_metadata(&whole).ok().filter(fs::Metadata::is_dir)?;
         let stamp = (about.ino(), about.ctime(), about.ctime_nsec());
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(folder) = known.get(&whole).filter(|folder| folder.stamp == stamp) {
+        if let Some(folder) = known
+            .get(whole.as_os_str())
+            .filter(|folder| folder.stamp == stamp)
+        {
             return Some(folder.clone());
         }
         let changed = UNIX_EPOCH + Duration::from_secs(about.ctime().unsigned_abs());
@@ -77,7 +100,7 @@ impl FolderCache {
         }
         let folder = Arc::new(folder);
         if is_settled {
-            known.insert(whole, folder.clone());
+            known.insert(whole.into(), folder.clone());
         }
         Some(folder)
     }

@@ -290,14 +290,8 @@ impl Snapshots {
 
 /// The paths in `root` that `tree` lacks although it has their folder, and whether each is a folder.
 pub(super) fn outermost_outside(root: &Path, tree: &TreePaths, cache: &FolderCache) -> Vec<(PathBuf, bool)> {
-    let mut outermost = Vec::new();
-    for folder in cache.walk(root, |path, _| tree.has_folder(path)) {
-        let files = folder.files.iter().filter(|file| !tree.has_file(file));
-        let folders = folder.folders.iter().filter(|inner| !tree.has(inner));
-        outermost.extend(files.map(|file| (file.clone(), false)));
-        outermost.extend(folders.map(|inner| (inner.clone(), true)));
-    }
-    outermost
+    let folders = cache.walk(root, |path, _| tree.has_folder(path));
+    folders.flat_map(|folder| folder.outside(tree)).collect()
 }
 
 /// Whether the folder has installed packages, build output or another repository.
