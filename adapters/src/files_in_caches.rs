@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use gatefold_core::Baseline;
 
+use crate::git::has_credential_name;
 use crate::walk::{
     changed_at, files_below, has_extension, is_by_product, is_cache, is_compiled, is_hidden, paths_in,
 };
@@ -62,8 +63,9 @@ pub(crate) fn agents_files_in_cache(root: &Path, folder: &Path, baseline: &Basel
     let by_hand = inside.filter(|inner| {
         let file = cache.join(inner);
         known.may_be_by_hand(&file, inner)
-            && !is_by_product(&cache, inner)
-            && !inner.ends_with("README.md")
+            && (has_credential_name(inner) || !is_by_product(&cache, inner))
+            // pytest writes one.
+&& !inner.ends_with("README.md")
             && changed_at(&file).is_some_and(|time| baseline.had_agent_at(time))
     });
     by_hand.map(|inner| folder.join(inner)).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gatefold::internal::Secrets;
 use gatefold_core::Hash;
@@ -15,6 +15,8 @@ use crate::git::logins::{logins_in, own_variable, read_settings, settings_in_var
 use crate::layout::is_runs_worktree;
 use crate::walk::{copy_file, paths_in, read_small};
 
+/// Beside the run's snapshots.
+pub(crate) const FOLDER: &str = "credentials";
 const EXAMPLE_FILES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 /// They come from `.env` files, from the user's other private files, and from git's settings.
@@ -153,7 +155,7 @@ impl SeenCredentials {
     }
 
     fn saved(&self) -> impl Iterator<Item = Seen> + use<> {
-        paths_in(&self.folder).filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
+        saved_in(&self.folder)
     }
 
     /// Takes over what another run has seen.
@@ -175,6 +177,15 @@ impl SeenCredentials {
         draft.as_file().sync_all()?;
         Ok(draft.persist(self.file_for(text)).map(drop)?)
     }
+}
+
+fn saved_in(folder: &Path) -> impl Iterator<Item = Seen> + use<> {
+    paths_in(folder).filter_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
+}
+
+/// What the run with this folder of snapshots has found in the user's settings files.
+pub(crate) fn seen_in_settings(snapshots: &Path) -> impl Iterator<Item = InSettings> + use<> {
+    saved_in(&snapshots.join(FOLDER)).flat_map(|seen| seen.in_settings)
 }
 
 /// A value that a `.env` file has too keeps its variable's name.

@@ -54,7 +54,7 @@ pub fn credentials_in_settings(text: &str) -> Vec<&str> {
 }
 
 pub fn files_in_record(text: &str) -> Vec<(std::ffi::OsString, Option<u64>)> {
-    crate::python_packages::files_in_record(text)
+    crate::install_records::files_in_record(text)
 }
 
 pub fn runner_settings(text: &str) -> Vec<String> {

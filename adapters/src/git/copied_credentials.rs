@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::entry::{Difference, Entry};
 use super::private_files::name_of;
-use super::users_credentials::{Credential, credentials_of, files_to_search};
+use super::users_credentials::{Credential, files_to_search};
 use super::{Snapshots, UsersFiles};
 use crate::error::Result;
 use crate::walk::read_text;
@@ -35,7 +35,8 @@ impl Snapshots {
             .uncommitted
             .keys()
             .map(|name| (name.clone(), users.checkout.join(name)));
-        let credentials = credentials_of(&files_to_search(users.on_disk.iter().cloned().chain(uncommitted)));
+        let credentials =
+            self.credentials_ever_in(&files_to_search(users.on_disk.iter().cloned().chain(uncommitted)));
         let mut found = CredentialChanges::default();
 
         let (copies, mut trees, mut secret) = (self.copies(), None, BTreeMap::new());

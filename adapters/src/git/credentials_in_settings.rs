@@ -1,8 +1,11 @@
 //! Finds passwords and tokens in a settings file or a script, whatever its language.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use gatefold::internal::{is_certain_name, is_credential_name, is_token, passwords_in};
+
+use crate::walk::has_extension;
 
 /// A file with more is data, such as a list of sessions.
 const MOST_IN_FILE: usize = 50;
@@ -117,11 +120,13 @@ fn value_of<'v>(name: &str, value: &'v str) -> Option<&'v str> {
         .iter()
         .any(|ending| name.ends_with(ending))
         || (name.contains("PASS") && is_certain_name(&name));
-    // A `nextPageToken` only says where a list goes on.
+    // A `nextPageToken` only says where a list goes on, and a cache's key what it is for.
     if !(is_password || is_certain_name(&name) || name == "_BEARER" || is_likely)
         || (!is_password && is_name_of_secret(value))
         || is_other_kind_of_value(value)
-        || name.replace('_', "").ends_with("PAGETOKEN")
+        || ["PAGETOKEN", "CACHEKEY"]
+            .iter()
+            .any(|ending| name.replace('_', "").ends_with(ending))
     {
         return None;
     }
@@ -150,7 +155,7 @@ fn is_chosen_password(value: &str) -> bool {
             .any(|word| lower.contains(word))
 }
 
-/// What a name such as `resetPassword` or `pad_token` often has: a route, a variable, a tag, a version, a date or a translation.
+/// What a name such as `resetPassword` or `pad_token` often has: a route, a file, a variable, a tag, a version, a date or a translation.
 fn is_other_kind_of_value(value: &str) -> bool {
     let (lower, digits) = (value.to_lowercase(), value.matches(char::is_numeric).count());
     let is_identifier = ["pass", "secret", "token"]
@@ -160,11 +165,12 @@ fn is_other_kind_of_value(value: &str) -> bool {
         && digits <= 2
         && (value == lower || value == value.to_uppercase());
     let is_route = value.starts_with('/') && value == lower;
+    let is_file = has_extension(Path::new(value), "html json pem txt yaml yml");
     let is_tag = value.starts_with('<') && value.ends_with('>');
     let is_figure =
         value.contains(['.', '-']) && value.chars().all(|c| c.is_ascii_digit() || ".-:^~TZ".contains(c));
     let is_translation = value.chars().filter(char::is_ascii).count() * 2 < value.chars().count();
-    (is_identifier && !is_token(value)) || is_route || is_tag || is_figure || is_translation
+    (is_identifier && !is_token(value)) || is_route || is_file || is_tag || is_figure || is_translation
 }
 
 /// As in `existingSecret: oauth2-proxy`.

@@ -10,20 +10,48 @@ use gatefold_core::{Baseline, Time, millis};
 use walkdir::WalkDir;
 
 use super::Snapshots;
+use super::private_files::name_of;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
 use crate::files_in_caches::agents_files_in_cache;
+use crate::install_records::{files_recorded_in, install_records};
 use crate::layout::OWN_FOLDER;
-use crate::python_packages::files_recorded_in;
 use crate::walk::{
-    changed_at, files_below, has_packages, is_cache, is_hidden, is_manifest, is_only_for_tools, written_at,
+    changed_at, files_below, has_extension, has_packages, is_cache, is_hidden, is_manifest,
+    is_named_like_output, is_only_for_tools, written_at,
 };
 
 /// Deep enough for `lib/python3.N/site-packages/NAME`.
 const PACKAGE_DEPTH: usize = 4;
 const MOST_PACKAGE_FILES: usize = 200_000;
 
+/// The ignored files that agents had written when a command began, and how many calls of agents there had been.
+const OF_AGENTS: &str = "ignored-files-of-agents";
+const AGENT_CALLS: &str = "searched-agent-calls";
+/// No build makes these, but a test may need one.
+const DATA_EXTENSIONS: &str = "csv db sqlite sqlite3";
+
 impl Snapshots {
+    /// Call before each command. Once it has written to a file, as to a database, the file's times no longer show the agent.
+    pub(crate) fn note_files_of_agents(
+        &self,
+        baseline: &Baseline,
+        find: impl FnOnce() -> Result<Vec<PathBuf>>,
+    ) -> Result<()> {
+        let calls = baseline.agent_calls.len().to_string();
+        if baseline.agent_calls.is_empty() || self.note(AGENT_CALLS).as_ref() == Some(&calls) {
+            return Ok(());
+        }
+        let mut files = find()?;
+        // A command that writes build output makes it anew.
+        files.retain(|file| {
+            let is_built = file.ancestors().skip(1).any(is_named_like_output);
+            !is_built || has_extension(file, DATA_EXTENSIONS)
+        });
+        let names = files.iter().take(MOST_IGNORED).map(|file| name_of(file));
+        self.update_note(OF_AGENTS, |known: &mut BTreeSet<String>| known.extend(names))?;
+        self.set_note(AGENT_CALLS, &calls)
+    }
     /// `tree` has the present files. A folder of build output or of packages is one entry.
     pub(crate) fn ignored_work_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
         if baseline.agent_calls.is_empty() {
@@ -72,6 +100,13 @@ impl Snapshots {
             };
             found.extend(has_work.then_some(top));
         }
+        let noted = self.json_note::<Vec<PathBuf>>(OF_AGENTS).unwrap_or_default();
+        let (in_tree, known) = (self.paths_of(tree)?, BTreeSet::from_iter(found.clone()));
+        found.extend(noted.into_iter().filter(|file| {
+            self.root.join(file).exists()
+                && !in_tree.has(file)
+                && !file.ancestors().any(|top| known.contains(top))
+        }));
         Ok(found)
     }
 
@@ -84,18 +119,24 @@ impl Snapshots {
     }
 }
 
-/// Whether an agent has written a source file among these packages, other than by installing its package.
+/// Whether an agent has written a source file or a manifest among these packages, other than by installing its package.
 fn has_edited_file(packages: &Path, baseline: &Baseline, is_made: impl Fn(&Path) -> bool) -> bool {
     // A new link from a package store changes only a file's change time, so that would not do.
     let is_written = |file: &Path| written_at(file).is_some_and(|time| baseline.had_agent_at(time));
     let recorded = LazyCell::new(|| files_recorded_in(packages));
+    let last_install = LazyCell::new(|| {
+        install_records(packages)
+            .filter_map(|record| written_at(&record))
+            .max()
+    });
     let is_installed = |file: &Path| {
         let folders = file.ancestors().skip(1).take_while(|folder| *folder != packages);
+        let mut manifests = folders.map(|folder| folder.join("package.json"));
         let size = file.metadata().ok().map(|about| about.len());
-        is_made(&file.with_file_name(""))
-            || folders
-                .map(|folder| folder.join("package.json"))
-                .any(|manifest| is_written(&manifest))
+        let is_in_new_package =
+            is_made(&file.with_file_name("")) || manifests.any(|manifest| is_written(&manifest));
+        let is_later = last_install.is_some_and(|install| written_at(file) > Some(install));
+        (is_in_new_package && !is_later)
             || recorded.contains(&(file.file_name().unwrap_or_default().to_owned(), size))
     };
     // Tools generate code in hidden folders.
@@ -103,7 +144,7 @@ fn has_edited_file(packages: &Path, baseline: &Baseline, is_made: impl Fn(&Path)
         !is_hidden(folder) || folder.starts_with(".pnpm")
     });
     let mut sources = files
-        .filter(|file| is_source(file))
+        .filter(|file| is_source(file) || file.ends_with("package.json"))
         .take(MOST_PACKAGE_FILES)
         .map(|file| packages.join(file));
     sources.any(|file| is_written(&file) && !is_installed(&file))

@@ -9,8 +9,8 @@ use super::untracked::{is_source, outermost_outside};
 use super::{Git, Snapshots, TreePaths};
 use crate::error::Result;
 use crate::folder_cache::FolderCache;
+use crate::install_records::{folders_of, recorded_files, records_in};
 use crate::layout::{checkout_of, users_root};
-use crate::python_packages::{folders_of, recorded_files, records_in};
 use crate::walk::{
     changed_at, files_below, has_extension, is_among_packages, is_same_file, package_manifest, paths_in,
     read_small,

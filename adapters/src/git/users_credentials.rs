@@ -12,14 +12,15 @@ use super::untracked::is_source;
 use super::{Git, Snapshots};
 use crate::error::Result;
 use crate::layout::users_root;
-use crate::seen_credentials::InSettings;
+use crate::seen_credentials::{InSettings, seen_in_settings};
 use crate::walk::{has_extension, is_build_output, is_hidden, read_text};
 use crate::writes::Stamp;
 
 /// The versions of files whose credentials are saved for masking.
 const SEARCHED: &str = "searched-for-credentials";
+const LABEL: &str = "in ";
 const SETTINGS_EXTENSIONS: &str = "bak bash bat cfg cmd cnf conf config env hcl http ini ipynb json json5 jsonc local old orig plist \
-    properties ps1 sh tf tfvars toml txt vars xcconfig xml yaml yml";
+    properties ps1 sh tf tfstate tfvars toml txt vars xcconfig xml yaml yml";
 /// A file with one of these in its path is read before the others.
 const TELLING_WORDS: [&str; 5] = ["conf", "cred", "local", "secret", "setting"];
 /// Settings are read before code, and the shallowest first. An ignored folder may have any number of data files with those extensions.
@@ -74,6 +75,21 @@ impl Snapshots {
         self.set_json_note(SEARCHED, &present)
     }
 
+    /// The credentials of the `files`, and those that the user's files had earlier in the run, when a call could read them.
+    pub(super) fn credentials_ever_in(&self, files: &[SearchedFile]) -> Vec<Credential> {
+        let mut all = credentials_of(files);
+        let mut values = HashSet::<String>::from_iter(all.iter().map(|known| known.value.clone()));
+        let earlier = seen_in_settings(&self.folder).filter(|seen| values.insert(seen.value.clone()));
+        all.extend(earlier.take(MOST_CREDENTIALS).map(|seen| Credential {
+            origin: seen.label.strip_prefix(LABEL).unwrap_or(&seen.label).to_owned(),
+            spellings: Secrets::default().with_value("", &seen.value),
+            value: seen.value,
+            before: seen.before,
+            is_named: true,
+        }));
+        all
+    }
+
     pub(super) fn has_text(&self, trees: &[String], text: &str) -> bool {
         let search = self.git(&["grep", "--quiet", "--fixed-strings", "-f", "-"]);
         let search = trees.iter().fold(search, Git::argument);
@@ -105,24 +121,28 @@ impl Credential {
 /// What the credentials of this file are masked with. It may end up in Markdown, or in a command's argument.
 pub(crate) fn label_of(file: &str) -> String {
     let is_special = |c: char| !c.is_alphanumeric() && !"./_-".contains(c);
-    format!("in {}", file.replace(is_special, "_"))
+    format!("{LABEL}{}", file.replace(is_special, "_"))
 }
 
 /// Each of the `files` is a name, and the place of a version of it.
 pub(super) fn files_to_search(files: impl Iterator<Item = (PathBuf, PathBuf)>) -> Vec<SearchedFile> {
+    let is_telling = |name: &Path| {
+        let lower = name.to_string_lossy().to_lowercase();
+        TELLING_WORDS.iter().any(|word| lower.contains(word))
+    };
+    let is_built = |name: &Path| {
+        name.ancestors().any(is_build_output) && !name.file_name().is_some_and(|own| is_telling(own.as_ref()))
+    };
     let mut files = Vec::from_iter(files.filter(|(name, _)| {
-        is_named_like_settings(name)
-            || ((is_source(name) || name.extension().is_none()) && !name.ancestors().any(is_build_output))
+        is_named_like_settings(name) || ((is_source(name) || name.extension().is_none()) && !is_built(name))
     }));
     files.sort_by_cached_key(|(name, _)| {
-        let lower = name.to_string_lossy().to_lowercase();
-        let is_telling = TELLING_WORDS.iter().any(|word| lower.contains(word));
         (
             name.ancestors().any(is_build_output),
             !is_named_like_settings(name),
-            !is_telling,
+            !is_telling(name),
             name.iter().count(),
-            lower,
+            name.to_string_lossy().to_lowercase(),
         )
     });
     let small = files.into_iter().filter_map(|(name, place)| {
@@ -135,15 +155,10 @@ pub(super) fn files_to_search(files: impl Iterator<Item = (PathBuf, PathBuf)>) -
     small.take(MOST_FILES).collect()
 }
 
-pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
+fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
     let mut by_certainty = [Vec::new(), Vec::new()];
     for SearchedFile { name, place, .. } in files {
-        let text = read_text(place, MOST_BYTES).unwrap_or_default();
-        // A file such as `db_password.txt` has only the value.
-        let text = match name.file_stem().and_then(|stem| stem.to_str()) {
-            Some(stem) if is_certain_name(stem) => format!("{stem} {}", text.trim_start_matches('\u{feff}')),
-            _ => text,
-        };
+        let text = with_names(name, read_text(place, MOST_BYTES).unwrap_or_default());
         let is_code = is_source(name) && !is_named_like_settings(name);
         for (all, values) in by_certainty
             .iter_mut()
@@ -173,6 +188,22 @@ pub(super) fn credentials_of(files: &[SearchedFile]) -> Vec<Credential> {
         spellings: Secrets::default().with_value("", &value),
         value,
     }))
+}
+
+/// Rewrites the few formats that have no plain name before a value.
+fn with_names(file: &Path, text: String) -> String {
+    match file.file_stem().and_then(|stem| stem.to_str()) {
+        // The password is the fifth field.
+        Some(".pgpass" | "pgpass") => {
+            let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
+            passwords.map(|value| format!("password {value}\n")).collect()
+        }
+        // Each line of a notebook's code is a JSON string.
+        _ if has_extension(file, "ipynb") => text.replace("\\\"", "'"),
+        // A file such as `db_password.txt` has only the value.
+        Some(stem) if is_certain_name(stem) => format!("{stem} {}", text.trim_start_matches('\u{feff}')),
+        _ => text,
+    }
 }
 
 /// That includes `.npmrc` and `.pgpass`.

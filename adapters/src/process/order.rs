@@ -52,6 +52,9 @@ impl ProcessExecutor {
         }
         if let (Some(baseline), Tree::Git(tree)) = (&call.baseline, &call.tree) {
             workspace.note_users_credentials(baseline, tree)?;
+            if matches!(call.action, Action::Command(_)) {
+                workspace.note_files_of_agents(baseline, tree)?;
+            }
         }
         let uncopied = match &call.tree {
             Tree::Git(tree) if may_write && workspace.is_shared() => {

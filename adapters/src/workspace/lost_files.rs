@@ -10,9 +10,10 @@ use super::copies::{Copies, MOST_FILES, files_in, move_alone};
 use super::ignored::{CHANGED, DELETED, IGNORED, OUTPUT};
 use crate::error::{At, Result};
 use crate::layout::TRASH;
-use crate::walk::{files_below, is_build_output, is_same_file, paths_in};
+use crate::trash::remove_all;
+use crate::walk::{files_below, has_packages, is_build_output, is_same_file, paths_in};
 
-/// Has a hard link to each of them, beside the run's other kept files.
+/// Has a hard link to each file in the trash, beside the run's other kept files.
 const KEPT_TRASH: &str = "trash";
 
 /// Ignored files that the checkout has lost during a run, and that the trash has.
@@ -28,31 +29,34 @@ pub struct LostFiles {
 impl RunWorkspace {
     /// Call before an unconfined agent can write. Its `git clean -x` would remove the trash.
     pub(super) fn keep_trash(&self) -> Result<()> {
-        let trash = self.checkout.root().join(TRASH);
-        let mut folders =
-            Vec::from_iter(paths_in(&trash).filter_map(|folder| Some(PathBuf::from(folder.file_name()?))));
-        folders.retain(|name| name.to_string_lossy().contains(&format!("-{IGNORED}-")));
-        let tops = [DELETED, CHANGED, OUTPUT]
-            .into_iter()
-            .flat_map(|fate| folders.iter().map(move |folder| folder.join(fate)));
-        let files = tops.flat_map(|top| {
-            Vec::from_iter(
-                files_below(&trash.join(&top), |_| true)
-                    .take(MOST_FILES)
-                    .map(|file| top.join(file)),
-            )
-        });
-        let links = Copies::open(&trash, self.snapshots.join(IGNORED).join(KEPT_TRASH), 0)?;
-        links.add(vec![(PathBuf::new(), files.take(MOST_FILES).collect())]);
+        let (kept, trash) = self.kept_trash();
+        let names_in = |folder| {
+            BTreeSet::from_iter(paths_in(folder).filter_map(|path| Some(path.file_name()?.to_owned())))
+        };
+        let (linked, present) = (names_in(&kept), names_in(&trash));
+        linked
+            .difference(&present)
+            .try_for_each(|name| remove_all(&kept.join(name)))?;
+        // Nothing is added to a folder in the trash later.
+        for name in present.difference(&linked) {
+            let folder = trash.join(name);
+            let files = files_below(&folder, |inner| !has_packages(&folder.join(inner))).take(MOST_FILES);
+            Copies::open(&folder, kept.join(name), 0)?.add(vec![(PathBuf::new(), files.collect())]);
+        }
         Ok(())
+    }
+
+    /// The folder with the links, and the trash.
+    fn kept_trash(&self) -> (PathBuf, PathBuf) {
+        (
+            self.snapshots.join(IGNORED).join(KEPT_TRASH),
+            self.checkout.root().join(TRASH),
+        )
     }
 
     /// `gc` leaves the empty trash behind, so what it has removed stays away.
     pub(super) fn restore_trash(&self) -> Result<()> {
-        let (kept, trash) = (
-            self.snapshots.join(IGNORED).join(KEPT_TRASH),
-            self.checkout.root().join(TRASH),
-        );
+        let (kept, trash) = self.kept_trash();
         if trash.exists() || !kept.exists() {
             return Ok(());
         }
@@ -63,7 +67,8 @@ impl RunWorkspace {
         }
         files_in(&kept)
             .iter()
-            .try_for_each(|file| move_alone(&kept.join(file), &trash.join(file)).at(&trash))
+            .try_for_each(|file| move_alone(&kept.join(file), &trash.join(file)).at(&trash))?;
+        remove_all(&kept)
     }
 
     /// The run's folders in the trash that have earlier versions of files.

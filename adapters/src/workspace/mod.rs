@@ -44,7 +44,7 @@ use crate::folder_cache::FolderCache;
 use crate::git::logins::{own_variable, settings_files};
 use crate::git::{HeadCache, ObjectCache, Snapshots, TreePaths};
 use crate::layout::{RUNS, STORE, refuse_links, users_root};
-use crate::seen_credentials::SeenCredentials;
+use crate::seen_credentials::{self, SeenCredentials};
 use crate::spool::Spool;
 
 /// No artifact's name begins with a dot, so these cannot clash with one.
@@ -133,7 +133,7 @@ impl RunWorkspace {
         let root = self.checkout.root();
         SeenCredentials {
             cache: self.folders.clone(),
-            folder: self.snapshots.join("credentials"),
+            folder: self.snapshots.join(seen_credentials::FOLDER),
             git_settings: settings_files(&self.checkout.git_folders(), &own_variable),
             roots: [root, users_root(root)].map(Path::to_owned).into(),
         }
@@ -474,6 +474,8 @@ impl Workspace for RunWorkspace {
 
     async fn merge_in(&self, merging: &Merging) -> std::result::Result<MergedFiles, BoxError> {
         let trash = TrashFolder::new(&self.users_checkout()?, &self.run, "merge");
-        Ok(self.snapshots()?.merge_in(merging, &trash)?)
+        let merged = self.snapshots()?.merge_in(merging, &trash)?;
+        self.note_merge(&merged.tree);
+        Ok(merged)
     }
 }

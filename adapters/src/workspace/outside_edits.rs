@@ -13,7 +13,7 @@ use super::ignored::{CHANGED, IGNORED, KEPT, OUTPUT};
 use crate::TrashFolder;
 use crate::error::Result;
 use crate::spool::{Spool, Tracing};
-use crate::walk::is_named_like_output;
+use crate::walk::{is_named_like_output, paths_in};
 use crate::writes::{WriteLog, Writes};
 
 impl RunWorkspace {
@@ -49,17 +49,26 @@ impl RunWorkspace {
             .is_ok_and(|snapshots| snapshots.has_unknown_writes())
     }
 
+    /// To a call that is at work here, the merge that has led to `tree` looks like somebody's saves.
+    pub(super) fn note_merge(&self, tree: &str) {
+        // Without the note, the trash only gets a needless copy.
+        paths_in(&self.spool).for_each(|call| _ = WriteLog::of(&Spool(call)).note_merge(tree));
+    }
+
     /// For a call in a worktree, which began on the tree `before`.
     pub(crate) fn trash_saves_in_worktree(&self, spool: &Spool, before: &str) -> Result<()> {
-        let mut saves = WriteLog::of(spool).saves();
-        // An editor's swap file makes each file beside it look as if it might have been moved in.
-        if !saves.is_empty()
-            && let (Ok(snapshots), Ok(paths)) = (self.snapshots(), self.paths_of(before))
-        {
-            let in_tree = saves.iter().filter(|(path, _)| paths.has_file(path));
-            let in_tree = Vec::from_iter(in_tree.map(|(path, copy)| (path, copy.clone())));
-            let known = snapshots.like_their_blobs(before, &in_tree).unwrap_or_default();
-            saves.retain(|(_, copy)| !known.contains(copy));
+        let log = WriteLog::of(spool);
+        let mut saves = log.saves();
+        // An editor's swap file makes even an untouched file beside it look as if it had been moved in.
+        for tree in log.merges().iter().map(String::as_str).chain([before]) {
+            if !saves.is_empty()
+                && let (Ok(snapshots), Ok(paths)) = (self.snapshots(), self.paths_of(tree))
+            {
+                let in_tree = saves.iter().filter(|(path, _)| paths.has_file(path));
+                let in_tree = Vec::from_iter(in_tree.map(|(path, copy)| (path, copy.clone())));
+                let known = snapshots.like_their_blobs(tree, &in_tree).unwrap_or_default();
+                saves.retain(|(_, copy)| !known.contains(copy));
+            }
         }
         self.trash_saves(&saves)
     }

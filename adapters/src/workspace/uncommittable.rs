@@ -63,6 +63,14 @@ impl RunWorkspace {
             .collect())
     }
 
+    /// See [`Snapshots::note_files_of_agents`](crate::git::Snapshots::note_files_of_agents).
+    pub(crate) fn note_files_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<()> {
+        self.snapshots()?.note_files_of_agents(baseline, || {
+            let files = self.ignored_files_of_agents(baseline, tree)?;
+            Ok(files.into_iter().map(|(path, _)| path).collect())
+        })
+    }
+
     /// Removes the files that `tree` lacks, apart from installed packages and caches. All but commands' build output go to the
     /// trash. Returns those that agents wrote, after those of `left_out`, which `tree` has.
     pub(super) fn remove_ignored(

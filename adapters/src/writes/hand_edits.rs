@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use gatefold_core::Time;
 
 use crate::files_in_caches::FilesInCaches;
-use crate::python_packages::{files_recorded_in, folders_of, records_in};
+use crate::install_records::{files_recorded_in, install_records};
 use crate::walk::{change_time, is_compiled, is_hidden, is_package_cache, paths_in};
 
 /// A file that is written within this time of the first in its folder, or of an installer's record, came with that.
@@ -23,13 +23,6 @@ const WRITING: Duration = Duration::from_millis(500);
 const MOST_BYTES: u64 = 16 << 20;
 /// After `cp -r` or `chown -R` of a project, all of its files have been put there since the install.
 const MOST_PUT_LATER: usize = 1000;
-/// npm, pnpm and Yarn write one of these last.
-const NODE_RECORDS: [&str; 4] = [
-    ".package-lock.json",
-    ".modules.yaml",
-    ".yarn-integrity",
-    ".yarn-state.yml",
-];
 
 pub(super) struct HandEdits {
     root: PathBuf,
@@ -187,13 +180,6 @@ impl Installs {
                 < INSTALLING
         })
     }
-}
-
-/// The files that an installer may have written last, in a `node_modules` or a Python environment.
-fn install_records(packages: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folders_of(packages)
-        .flat_map(|folder| records_in(&folder))
-        .chain(NODE_RECORDS.map(|name| packages.join(name)))
 }
 
 /// A file that is alone may have been replaced whole, as editors save, so then its folder tells.

@@ -22,6 +22,7 @@ const SAVES: &str = "saves";
 const CONCURRENT: &str = "concurrent";
 /// Has the name of the worktree, if the call is a part's.
 const PART: &str = "part";
+const MERGES: &str = "merges";
 
 /// Where the end of a write cannot be seen, a change within this time is taken for part of it.
 pub(super) const WRITING: Duration = Duration::from_secs(1);
@@ -234,6 +235,22 @@ impl WriteLog {
             .map(|(number, path)| (path, self.copy(number)))
             .filter(|(_, copy)| copy.exists())
             .collect()
+    }
+
+    /// Gatefold has merged a part into this `tree` during the call. It fails if the call has no log.
+    pub(crate) fn note_merge(&self, tree: &str) -> io::Result<()> {
+        writeln!(
+            File::options()
+                .create(true)
+                .append(true)
+                .open(self.0.join(MERGES))?,
+            "{tree}"
+        )
+    }
+
+    pub(crate) fn merges(&self) -> Vec<String> {
+        let trees = fs::read_to_string(self.0.join(MERGES)).unwrap_or_default();
+        trees.lines().map(str::to_owned).collect()
     }
 
     /// None if the call has no log, or one of the logs is incomplete.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
 /// How each kind begins, how many characters follow, and which of them may be other than letters and digits.
-const KINDS: [(&str, RangeInclusive<usize>, &str); 17] = [
+const KINDS: [(&str, RangeInclusive<usize>, &str); 24] = [
     ("ghp_", 36..=255, ""),
     ("gho_", 36..=255, ""),
     ("ghs_", 36..=255, ""),
@@ -12,16 +12,23 @@ const KINDS: [(&str, RangeInclusive<usize>, &str); 17] = [
     ("ghr_", 36..=255, ""),
     ("github_pat_", 50..=255, "_"),
     ("glpat-", 20..=255, "-_"),
+    ("gldt-", 20..=255, "-_"),
+    ("glrt-", 20..=255, "-_"),
+    ("xapp-", 30..=255, "-"),
     ("xoxb-", 30..=255, "-"),
     ("xoxp-", 30..=255, "-"),
     ("sk-", 32..=255, "-_"),
     ("sk_live_", 24..=255, ""),
+    ("rk_live_", 24..=255, ""),
     ("whsec_", 24..=255, ""),
     ("hf_", 34..=40, ""),
     ("npm_", 36..=36, ""),
     ("pypi-AgE", 50..=1000, "-_"),
     ("AKIA", 16..=16, ""),
+    ("ASIA", 16..=16, ""),
     ("AIza", 35..=35, "-_"),
+    ("GOCSPX-", 28..=28, "-_"),
+    ("ya29.", 50..=2048, "-_"),
 ];
 /// A placeholder has fewer.
 const FEWEST_DIFFERENT_CHARACTERS: usize = 8;
@@ -60,9 +67,12 @@ fn is_random(body: &str, prefix: &str) -> bool {
     let has_both_cases = body.contains(char::is_lowercase) && body.contains(char::is_uppercase);
     let has_right_letters = match prefix {
         "AKIA" => !body.contains(char::is_lowercase),
+        // Words begin like this too.
+        "ASIA" => !body.contains(char::is_lowercase) && body.contains(char::is_numeric),
         "hf_" => has_both_cases,
         _ => {
-            (has_both_cases || body.chars().all(|c| c.is_ascii_hexdigit())) && body.contains(char::is_numeric)
+            (has_both_cases || body.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
+                && body.contains(char::is_numeric)
         }
     };
     has_right_letters

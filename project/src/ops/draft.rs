@@ -109,6 +109,8 @@ impl StartRequest {
             ));
         }
         let private = project.checkout.private_credentials()?;
+        let notify = config.notify.as_deref().unwrap_or_default();
+        refuse_private_credential(&private, "the setting `notify`", notify, &[])?;
         refuse_private_credential(&private, "the mode", workflow.pinned().as_str(), &mode_files)?;
         let typed = self.inputs.iter().map(|(name, _)| (name, None));
         for (name, file) in typed.chain(

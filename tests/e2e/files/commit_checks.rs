@@ -270,6 +270,7 @@ fn a_check_from_before_the_last_write_runs_again_on_the_files_of_that_time() {
 #[test]
 fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_not_count() {
     let package = "mkdir -p node_modules/pad; touch node_modules/pad/i.js";
+    const INSTALLED: &str = "touch node_modules/.package-lock.json; sleep 0.02";
     for (before, work, check, exit) in [
         (
             "true",
@@ -303,6 +304,32 @@ fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_no
             &format!("{package}; echo '{{\"pad\":1}}' >package.json"),
             "cat node_modules/pad/i.js",
             0,
+        ),
+        (
+            "true",
+            &format!(
+                "{package}; echo '{{\"pad\":1}}' >package.json; {INSTALLED}; echo mended >>node_modules/pad/i.js"
+            ),
+            "grep mended node_modules/pad/i.js",
+            3,
+        ),
+        (
+            &format!("{package}; echo {{}} >node_modules/pad/package.json; {INSTALLED}"),
+            "sed -i s/{}/mended/ node_modules/pad/package.json",
+            "grep mended node_modules/pad/package.json",
+            3,
+        ),
+        (
+            "mkdir build",
+            "echo table >build/test.db",
+            "grep table build/test.db && echo row >>build/test.db",
+            3,
+        ),
+        (
+            "echo mine >local",
+            "echo table >>local",
+            "grep table local && echo row >>local",
+            3,
         ),
         ("echo mine >local", "echo theirs >>local", "grep theirs local", 3),
         ("echo mine >local", "echo theirs >>local", "grep mine local", 0),

@@ -79,6 +79,9 @@ fn a_password_that_is_saved_while_the_run_waits_is_masked_in_the_response() {
 fn a_password_is_masked_in_any_usual_layout_and_a_name_or_a_number_is_not() {
     let files = [
         ("Web.config", r#"<add key="DbPassword" value="madeup0001" />"#),
+        ("pgpass.conf", "db:5432:app:app:madeup0008"),
+        ("a.ipynb", r#"{"source": ["password = \"madeup0009\"\n"]}"#),
+        ("a.tfstate", r#"{"password": "madeup0010"}"#),
         ("redis.conf", "requirepass madeup0002"),
         (
             "b.yml",
@@ -152,6 +155,11 @@ fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
             .exits(1)
             .says(&format!("{what} has a secret that is in db.local.yml"));
     }
+    project.settings("notify = 'true madeup0001'");
+    project
+        .gatefold("run loop g --agent-cmd=true")
+        .exits(1)
+        .says("`notify` has a secret");
 }
 
 #[test]
@@ -163,6 +171,7 @@ fn what_only_stands_after_a_name_such_as_password_is_not_masked() {
         "<extra_id_0>",
         "^1.10.12",
         "2024-01-05",
+        "reset_email_v2.html",
         "密码至少需要8个字符",
     ];
     let project = TestProject::new();
@@ -186,7 +195,30 @@ fn a_password_in_a_build_folder_is_masked() {
     let phases = "{ name = 'ask', approve = '?' }, { name = 'show', run = 'cat build/*' }";
     project.run_mode(phases).exits(3);
     project.gatefold("approve r").exits(0);
-    project.shell("echo 'password: madeup0009' >build/config.yml");
+    project.shell(
+        "echo 'password: madeup0009' >build/config.yml; echo 'password = \"madeup0008\"' >build/settings.py",
+    );
     project.gatefold("resume r").exits(0);
-    project.gatefold("export r").says("[secret in build/config.yml]");
+    project
+        .gatefold("export r")
+        .says("[secret in build/config.yml]")
+        .says("[secret in build/settings.py]");
+}
+
+#[test]
+fn a_token_is_masked_whichever_kind_its_service_has_issued() {
+    let tokens = [
+        ("xoxp-", "1234567890-2345678901-0a1b2c3d4e5f60718293a4b5c6d7e8f9"),
+        ("xapp-", "1-A0MADEUP12-1234567890-0a1b2c3d4e5f60718293"),
+        ("rk_live_", "madeup1Bc2De3Fg4Hi5Jk6Lm7"),
+        ("ASIA", "MADEUP234567BCFG"),
+        ("glrt-", "madeup1Bc2De3Fg4Hi5Jk"),
+        ("GOCSPX-", "madeup1Bc2De3Fg4Hi5Jk6Lm7No8"),
+    ];
+    let project = TestProject::new();
+    let lines = String::from_iter(tokens.map(|(prefix, rest)| format!("{prefix}{rest}\n")));
+    project.put_note("list", &format!("{lines}ASIAPACIFICSOUTHEAST"));
+    project.run_mode("{ name = 'show', run = 'cat ~/list' }").exits(0);
+    let export = project.gatefold("export r").says("ASIAPACIFICSOUTHEAST").stdout;
+    assert_eq!(export.matches("[secret token]").count(), tokens.len());
 }

@@ -130,6 +130,18 @@ fn many_other_private_files_do_not_hide_a_password() {
 }
 
 #[test]
+fn a_copied_password_holds_the_commit_although_the_users_file_has_lost_it() {
+    for change in ["rm db.local.yml", "echo 'password: another002' >db.local.yml"] {
+        let project = TestProject::new().after(FILES);
+        let code = format!("cut -d' ' -f2 $C/db.local.yml >new; cd $C; {change}");
+        project
+            .run_with_agent(BUILD, "--branch=b", &code)
+            .exits(3)
+            .says("new (like db.local.yml)");
+    }
+}
+
+#[test]
 fn a_password_that_is_taken_out_again_holds_no_commit_and_is_not_published() {
     let phases = format!(
         "{BUILD}, {{ name = 'mend', agent = 'builder', prompt = 'p', commit = '{{{{ phases.build.text }}}}' }}"

@@ -258,6 +258,7 @@ fn a_subagents_git_clean_leaves_what_was_in_the_trash() {
     let project =
         TestProject::new().after("echo '*.txt' >>.git/info/exclude; echo first >a.txt; echo second >b.txt");
     let parent = project.in_loop("");
+    project.shell("mkdir -p .gatefold/trash/old-deleted-1/worktree; echo third >.gatefold/trash/old-deleted-1/worktree/c.txt");
     for code in ["rm a.txt", "git clean -fdxq", "rm -r .gatefold"] {
         parent.calls_while(
             &json!({ "agent": "scout", "task": "t" }),
@@ -267,7 +268,7 @@ fn a_subagents_git_clean_leaves_what_was_in_the_trash() {
     }
     assert_eq!(
         project.shell("cat .gatefold/trash/*/*/*.txt | sort"),
-        "first\nsecond\n"
+        "first\nsecond\nthird\n"
     );
     project.gatefold("gc").exits(0);
     parent.calls_while(&json!({ "agent": "scout", "task": "t" }), || (), said("looked"));

@@ -123,6 +123,17 @@ fn the_verdicts_under_a_nested_lead_or_in_a_taken_candidate_count() {
 }
 
 #[test]
+fn a_follow_up_inherits_the_objection_in_a_taken_candidate() {
+    let (_, project) = run(&mode_of("m", &[TAKEN, LINT], ""), "coder critic . . coder");
+    project.shell("echo >~/turns; echo >>~/turns; echo >>~/turns; echo >>~/turns");
+    project
+        .gatefold("continue r more --id=again")
+        .exits(3)
+        .says("critic");
+    assert_eq!(project.shell("git log --all --format=%s -- f"), "");
+}
+
+#[test]
 fn merging_a_second_candidate_answers_no_objection() {
     let takes = "{ name = 'work', mode = 'team.toml', copies = 2, worktree = true, concurrency = 1 }, \
         { name = 'one', take = '1', from = 'work' }, { name = 'two', take = '2', from = 'work' }";

@@ -92,11 +92,14 @@ impl State {
         verdict.outcome.git_tree().is_some() && verdict.outcome.git_tree() == self.base_tree.as_deref()
     }
 
-    /// In a part's worktree, only a verdict on the files that the part was given is about the run's own.
+    /// Unless a part has been merged, only a verdict on the files that it was given is about the run's own.
     fn is_about_own_files(&self, verdict: &LoggedVerdict) -> bool {
         verdict.worktree.is_none_or(|owner| {
-            let given = self.worktrees.get(owner).and_then(|own| own.change());
-            owner == verdict.at || given.is_some_and(|(given, _)| verdict.outcome.git_tree() == Some(given))
+            let worktree = self.worktrees.get(owner);
+            let given = worktree.and_then(|own| own.change());
+            owner == verdict.at
+                || worktree.is_some_and(|own| own.is_taken)
+                || given.is_some_and(|(given, _)| verdict.outcome.git_tree() == Some(given))
         })
     }
 }

@@ -46,6 +46,36 @@ fn the_runs_own_files_stay_out_of_the_trash() {
 
 #[test]
 #[ignore = "needs namespaces"]
+fn what_is_merged_during_a_call_is_no_save() {
+    let project = project_with("");
+
+    let agent = r#"case $GATEFOLD_ROLE in
+        boss) "$GATEFOLD_PROGRAM" tool agent_spawn '{"agent_id": "coder", "message": "m"}' >/dev/null
+            "$GATEFOLD_PROGRAM" tool workflow_wait '{}' >/dev/null; grep -q part a && echo boss >>a ;;
+        coder) echo part >>a ;;
+        esac; echo done"#;
+    project.put_note(
+        "lead.toml",
+        "format = 1\nname = 'm'\nphase = [{ name = 'lead', delegate = 'boss' }]
+        role = [{ name = 'boss', tools = 'write', spawns = ['coder'], uses = ['workflow_*'] }, { name = 'coder', tools = 'write', worktree = true }]",
+    );
+    project
+        .run(&[
+            "run",
+            "../notes/lead.toml",
+            "g",
+            "--id=r",
+            "--worktree",
+            "--agent-cmd",
+            agent,
+        ])
+        .exits(0);
+    assert_eq!(project.shell("tail -2 .gatefold/worktrees/r/a"), "part\nboss\n");
+    assert_eq!(project.shell("ls .gatefold/trash | grep ignored; true"), "");
+}
+
+#[test]
+#[ignore = "needs namespaces"]
 fn a_password_that_is_there_only_during_a_call_is_masked() {
     for flags in [&[][..], &["--worktree"]] {
         let project =

@@ -1,4 +1,4 @@
-//! Where a Python environment has its packages, and what their installer has recorded.
+//! What installers have recorded, in a Python environment or a `node_modules`.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -7,6 +7,20 @@ use std::path::{Path, PathBuf};
 use crate::walk::{has_extension, paths_in, read_text};
 
 const MOST_RECORD_BYTES: u64 = 16 << 20;
+/// npm, pnpm and Yarn write one of these last.
+const NODE_RECORDS: [&str; 4] = [
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+];
+
+/// The files that an installer may have written last, in a `node_modules` or a Python environment.
+pub(crate) fn install_records(packages: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folders_of(packages)
+        .flat_map(|folder| records_in(&folder))
+        .chain(NODE_RECORDS.map(|name| packages.join(name)))
+}
 
 /// Where the Python environment at `prefix` may have its packages.
 pub(crate) fn folders_of(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
