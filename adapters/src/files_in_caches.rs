@@ -54,21 +54,27 @@ pub(crate) fn agents_files_in_cache(root: &Path, folder: &Path, baseline: &Basel
     if !is_cache(&cache) || is_named_by_tool(folder.file_name().unwrap_or_default().as_ref()) {
         return Vec::new();
     }
-    // Each tool that hides its cache has its own names for the folders in it.
-    let is_hidden = folder.file_name().is_some_and(|name| is_hidden(name.as_ref()));
+    // A tool that has a hidden cache to itself has its own names for the folders in it.
+    let has_one_tool = folder
+        .file_name()
+        .is_some_and(|name| is_hidden(name.as_ref()) && name != ".cache");
     let mut known = FilesInCaches::default();
     let inside = files_below(&cache, |inner| {
-        !is_hidden && !is_named_by_tool(&inner.join("file"))
+        !has_one_tool && !is_named_by_tool(&inner.join("file"))
     });
     let by_hand = inside.filter(|inner| {
         let file = cache.join(inner);
         known.may_be_by_hand(&file, inner)
-            && (has_credential_name(inner) || !is_by_product(&cache, inner))
+            && (has_credential_name(inner) || is_log(inner) || !is_by_product(&cache, inner))
             // pytest writes one.
 && !inner.ends_with("README.md")
             && changed_at(&file).is_some_and(|time| baseline.had_agent_at(time))
     });
     by_hand.map(|inner| folder.join(inner)).collect()
+}
+
+pub(crate) fn is_log(file: &Path) -> bool {
+    has_extension(file, "log")
 }
 
 fn is_named_by_tool(path: &Path) -> bool {

@@ -9,7 +9,7 @@ use gatefold_core::{Baseline, Time};
 use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result, listed_briefly};
-use crate::files_in_caches::agents_files_in_cache;
+use crate::files_in_caches::{agents_files_in_cache, is_log};
 use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{
@@ -58,7 +58,7 @@ impl RunWorkspace {
             .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
             .flat_map(|(folder, _)| agents_files_in_cache(root, &folder, baseline));
         Ok(of_agents
-            .chain(in_caches)
+            .chain(in_caches.filter(|file| !is_log(file)))
             .filter_map(|path| changed_at(&root.join(&path)).map(|time| (path, time)))
             .collect())
     }
@@ -148,20 +148,21 @@ impl RunWorkspace {
             let is_set_up = set_up.contains(&*folder.to_string_lossy());
             let is_cache = is_cache(&root.join(folder));
             let by_hand = agents_files_in_cache(root, folder, baseline);
-            if !is_whole(folder) || (is_cache && !is_set_up && by_hand.is_empty()) {
-                _ = fs::remove_dir(root.join(folder));
-                continue;
-            }
             make_folders_writable(root, &by_hand);
             by_hand
                 .iter()
                 .try_for_each(|file| trash.take(&root.join(file), file))?;
+            // The cache's tool may have made such a file, and would not notice that only this is gone.
+            let is_intact = is_cache && by_hand.iter().all(|file| is_log(file));
             of_agents.extend(by_hand);
-            of_agents.extend(
-                (!is_cache && !is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()),
-            );
-            // The cache's tool may have made those files, and would not notice that only they are gone.
-            remove_all(&root.join(folder))?;
+            if is_whole(folder) && (is_set_up || !is_intact) {
+                of_agents.extend(
+                    (!is_cache && !is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()),
+                );
+                remove_all(&root.join(folder))?;
+            } else {
+                _ = fs::remove_dir(root.join(folder));
+            }
         }
         Ok(of_agents)
     }

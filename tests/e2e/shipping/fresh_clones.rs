@@ -164,11 +164,13 @@ fn a_check_does_not_see_what_an_agent_has_put_in_a_cache() {
     for file in [
         "target/fixture.json",
         "target/debug/data/fixture",
-        ".cache/fixture.json",
+        ".cache/data/fixture.json",
+        "target/expected.log",
+        "target/.env",
     ] {
         let project = TestProject::new()
             .after("printf '.cache\\ntarget\\n' >.gitignore; git add .; git commit -qm more")
-            .hook(&format!("sleep 0.02; mkdir -p .cache target/debug/data; touch .cache/CACHEDIR.TAG target/CACHEDIR.TAG; echo given >{file}"));
+            .hook(&format!("sleep 0.02; mkdir -p .cache/data target/debug/data; touch .cache/CACHEDIR.TAG target/CACHEDIR.TAG; echo given >{file}"));
         build_and_check(&project, &format!("cat {file}"), "--branch=feature")
             .exits(1)
             .says(&format!("{file:?} are not here"));
