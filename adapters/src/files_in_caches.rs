@@ -6,12 +6,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use gatefold_core::Baseline;
-
 use crate::git::has_credential_name;
-use crate::walk::{
-    changed_at, files_below, has_extension, is_by_product, is_cache, is_compiled, is_hidden, paths_in,
-};
+use crate::walk::{files_below, has_extension, is_by_product, is_cache, is_compiled, is_hidden, paths_in};
 
 /// How the names of a tool's files and folders begin. Cargo's others have a hash, or a dependency file.
 const TOOLS_NAMES: &str =
@@ -47,30 +43,29 @@ impl FilesInCaches {
     }
 }
 
-/// The files that agents have written by hand in `folder`, if that is a cache. A check may read them, and no commit has them.
+/// The files that somebody has written by hand in `folder`, if that is a cache. A check may read them, and no commit has them.
 /// `folder` and the result are relative to `root`.
-pub(crate) fn agents_files_in_cache(root: &Path, folder: &Path, baseline: &Baseline) -> Vec<PathBuf> {
-    let cache = root.join(folder);
-    if !is_cache(&cache) || is_named_by_tool(folder.file_name().unwrap_or_default().as_ref()) {
+pub(crate) fn files_by_hand_in_cache(root: &Path, folder: &Path) -> Vec<PathBuf> {
+    let (cache, name) = (
+        root.join(folder),
+        Path::new(folder.file_name().unwrap_or_default()),
+    );
+    if !is_cache(&cache) || is_named_by_tool(name) {
         return Vec::new();
     }
     // A tool that has a hidden cache to itself has its own names for the folders in it.
-    let has_one_tool = folder
-        .file_name()
-        .is_some_and(|name| is_hidden(name.as_ref()) && name != ".cache");
+    let has_one_tool = is_hidden(name) && name != Path::new(".cache");
+    let enters = |inner: &Path| !has_one_tool && !is_named_by_tool(&inner.join("file"));
+    let may_be_read =
+        |inner: &PathBuf| has_credential_name(inner) || is_log(inner) || !is_by_product(&cache, inner);
     let mut known = FilesInCaches::default();
-    let inside = files_below(&cache, |inner| {
-        !has_one_tool && !is_named_by_tool(&inner.join("file"))
-    });
-    let by_hand = inside.filter(|inner| {
-        let file = cache.join(inner);
-        known.may_be_by_hand(&file, inner)
-            && (has_credential_name(inner) || is_log(inner) || !is_by_product(&cache, inner))
-            // pytest writes one.
-&& !inner.ends_with("README.md")
-            && changed_at(&file).is_some_and(|time| baseline.had_agent_at(time))
-    });
-    by_hand.map(|inner| folder.join(inner)).collect()
+    files_below(&cache, enters)
+        .filter(may_be_read)
+        // pytest writes one.
+        .filter(|inner| !inner.ends_with("README.md"))
+        .filter(|inner| known.may_be_by_hand(&cache.join(inner), inner))
+        .map(|inner| folder.join(inner))
+        .collect()
 }
 
 pub(crate) fn is_log(file: &Path) -> bool {

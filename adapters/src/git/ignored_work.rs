@@ -13,7 +13,7 @@ use super::Snapshots;
 use super::private_files::name_of;
 use super::untracked::{MOST_IGNORED, is_generated, is_source};
 use crate::error::Result;
-use crate::files_in_caches::agents_files_in_cache;
+use crate::files_in_caches::files_by_hand_in_cache;
 use crate::install_records::{files_recorded_in, install_records};
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
@@ -71,7 +71,9 @@ impl Snapshots {
             let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) {
                 false
             } else if is_cache(&folder) {
-                !agents_files_in_cache(&self.root, &top, baseline).is_empty()
+                files_by_hand_in_cache(&self.root, &top)
+                    .iter()
+                    .any(|file| is_written(&self.root.join(file)))
             } else if has_packages(&folder) {
                 let entries = inside
                     .min_depth(1)

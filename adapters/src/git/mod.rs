@@ -62,9 +62,9 @@ pub use replace::Replacement;
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshots::Snapshots;
 pub(crate) use undone::is_editors;
+#[cfg(target_os = "linux")]
 pub(crate) use untracked::is_generated;
 pub(crate) use untracked::{TreePaths, committed_text};
-#[cfg(target_os = "linux")]
 pub(crate) use users_credentials::label_of;
 pub(crate) use users_files::UsersFiles;
 #[cfg(feature = "testing")]

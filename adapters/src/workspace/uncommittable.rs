@@ -9,7 +9,7 @@ use gatefold_core::{Baseline, Time};
 use super::RunWorkspace;
 use crate::TrashFolder;
 use crate::error::{At, Result, listed_briefly};
-use crate::files_in_caches::{agents_files_in_cache, is_log};
+use crate::files_in_caches::{files_by_hand_in_cache, is_log};
 use crate::git::has_credential_name;
 use crate::trash::{make_folders_writable, remove_all};
 use crate::walk::{
@@ -56,9 +56,9 @@ impl RunWorkspace {
         let folders = entries_below(root, PathBuf::new(), |folder| !has_packages(&root.join(folder)));
         let in_caches = folders
             .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
-            .flat_map(|(folder, _)| agents_files_in_cache(root, &folder, baseline));
+            .flat_map(|(folder, _)| files_by_hand_in_cache(root, &folder));
         Ok(of_agents
-            .chain(in_caches.filter(|file| !is_log(file)))
+            .chain(in_caches.filter(|file| !is_log(file) && self.is_by_agent(baseline, file)))
             .filter_map(|path| changed_at(&root.join(&path)).map(|time| (path, time)))
             .collect())
     }
@@ -146,23 +146,42 @@ impl RunWorkspace {
             .filter(|(path, is_folder)| *is_folder && !in_tree.has(path))
         {
             let is_set_up = set_up.contains(&*folder.to_string_lossy());
-            let is_cache = is_cache(&root.join(folder));
-            let by_hand = agents_files_in_cache(root, folder, baseline);
-            make_folders_writable(root, &by_hand);
+            if !is_whole(folder) {
+                _ = fs::remove_dir(root.join(folder));
+            } else if is_cache(&root.join(folder)) && !is_set_up {
+                of_agents.extend(self.clear_cache_of_agents_files(baseline, folder, &trash)?);
+            } else {
+                of_agents.extend((!is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()));
+                remove_all(&root.join(folder))?;
+            }
+        }
+        Ok(of_agents)
+    }
+
+    /// Returns the files that agents had put there.
+    fn clear_cache_of_agents_files(
+        &self,
+        baseline: &Baseline,
+        cache: &Path,
+        trash: &TrashFolder,
+    ) -> Result<Vec<PathBuf>> {
+        let root = self.checkout.root();
+        let by_hand = files_by_hand_in_cache(root, cache);
+        let of_agents = Vec::from_iter(
             by_hand
                 .iter()
-                .try_for_each(|file| trash.take(&root.join(file), file))?;
-            // The cache's tool may have made such a file, and would not notice that only this is gone.
-            let is_intact = is_cache && by_hand.iter().all(|file| is_log(file));
-            of_agents.extend(by_hand);
-            if is_whole(folder) && (is_set_up || !is_intact) {
-                of_agents.extend(
-                    (!is_cache && !is_set_up && self.is_by_agent(baseline, folder)).then(|| folder.clone()),
-                );
-                remove_all(&root.join(folder))?;
-            } else {
-                _ = fs::remove_dir(root.join(folder));
-            }
+                .filter(|file| self.is_by_agent(baseline, file))
+                .cloned(),
+        );
+        // The cache's tool may have made such a file, and would not notice that only this is gone.
+        let must_go_whole = !of_agents.iter().all(|file| is_log(file));
+        let taken = if must_go_whole { &by_hand } else { &of_agents };
+        make_folders_writable(root, taken);
+        taken
+            .iter()
+            .try_for_each(|file| trash.take(&root.join(file), file))?;
+        if must_go_whole {
+            remove_all(&root.join(cache))?;
         }
         Ok(of_agents)
     }
