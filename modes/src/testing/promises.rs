@@ -36,6 +36,8 @@ struct Promises {
     made: BTreeSet<String>,
     /// The items that have changed files since the last commit, and have not ended.
     unfinished: BTreeSet<Address>,
+    /// The tree from before each item's changes. Once the files are like that again, the item has none.
+    before_changes: BTreeMap<Address, Tree>,
 }
 
 impl Promises {
@@ -48,6 +50,9 @@ impl Promises {
                     return Ok(());
                 };
                 self.began_on.insert(at.clone(), tree.clone());
+                for item in at.ancestors().chain([at.clone()]).filter(Address::is_item) {
+                    self.before_changes.entry(item).or_insert_with(|| tree.clone());
+                }
                 for required in phase.required() {
                     let is_disturbed = self.disturbed.contains(&(at.scope(), required.to_owned()));
                     prop_assert!(
@@ -101,6 +106,13 @@ impl Promises {
                 if has_changed && tree.is_some() && phase.writes() {
                     self.unfinished.extend(items);
                 }
+                let now = tree.clone().map(Tree::Git);
+                for (item, _) in self
+                    .before_changes
+                    .extract_if(.., |_, before| Some(&*before) == now.as_ref())
+                {
+                    self.unfinished.remove(&item);
+                }
             }
             // The changed files may be the command's own caches.
             Fact::Observed(Observation::UntrackedFilesChanged { attempt, .. }) => {
@@ -134,6 +146,7 @@ impl Promises {
                     "the commit of {at} takes in the changes of {other:?}"
                 );
                 self.unfinished.clear();
+                self.before_changes.clear();
             }
             _ => {}
         }
