@@ -1,6 +1,5 @@
 //! The agents that a command names, which override those of the settings.
 
-use gatefold::internal::is_token;
 use gatefold_adapters::{Agent, Checkout, RoleAgents};
 use gatefold_core::{Workflow, suggest};
 
@@ -53,18 +52,11 @@ impl AgentChoice {
                 .map(one)
                 .collect::<Result<Vec<_>>>()
         };
-        if self.command.as_deref().is_some_and(has_token) {
-            return Err(Error::usage(
-                "the agent's command has a token in it, and the command is stored",
-                "export that as a variable, and name the variable in the command",
-            ));
-        }
         if let Some(command) = &self.command {
-            super::refuse_private_credential(
+            super::refuse_secret_in_command(
                 &checkout.private_credentials()?,
                 "the agent's command",
                 command,
-                &[],
             )?;
         }
         let command = self
@@ -97,10 +89,4 @@ impl AgentChoice {
         }
         Ok(())
     }
-}
-
-/// A name such as `npm_modules_cache` begins as a token does, but is shorter or has no digits.
-fn has_token(command: &str) -> bool {
-    let mut words = command.split([' ', '=', '"', '\'']);
-    words.any(|word| is_token(word) && word.len() >= 20 && word.matches(char::is_numeric).count() >= 2)
 }

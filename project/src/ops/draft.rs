@@ -10,7 +10,9 @@ use gatefold_core::{Budget, Limit, Limits, RunId, Texts, Workflow};
 use gatefold_modes::{load_texts, load_with_role_modes};
 use serde::de::IgnoredAny;
 
-use crate::config::{Given, RunConfig, SandboxConfig, Settings, Switch, refuse_private_credential};
+use crate::config::{
+    Given, RunConfig, SandboxConfig, Settings, Switch, refuse_private_credential, refuse_secret_in_command,
+};
 use crate::context::{Project, UnopenedProject, machine, read_file_or_stdin};
 use crate::ops::agents;
 use crate::ops::worktree::Claim;
@@ -110,7 +112,9 @@ impl StartRequest {
         }
         let private = project.checkout.private_credentials()?;
         let notify = config.notify.as_deref().unwrap_or_default();
-        refuse_private_credential(&private, "the setting `notify`", notify, &[])?;
+        refuse_secret_in_command(&private, "the setting `notify`", notify)?;
+        let agents = serde_json::json!(config.agents).to_string();
+        refuse_secret_in_command(&private, "an agent in the settings", &agents)?;
         refuse_private_credential(&private, "the mode", workflow.pinned().as_str(), &mode_files)?;
         let typed = self.inputs.iter().map(|(name, _)| (name, None));
         for (name, file) in typed.chain(

@@ -160,6 +160,16 @@ fn a_password_in_what_is_stored_as_it_is_gets_a_refusal() {
         .gatefold("run loop g --agent-cmd=true")
         .exits(1)
         .says("`notify` has a secret");
+    project.settings("notify = 'true https://hooks.slack.com/services/T0/B0/madeup'");
+    project
+        .gatefold("run loop g --agent-cmd=true")
+        .exits(2)
+        .says("`notify` has a token");
+    project.settings("agent = 'own'\nagents.own.command = 'true madeup0001'");
+    project
+        .gatefold("run loop g")
+        .exits(1)
+        .says("an agent in the settings has a secret");
 }
 
 #[test]
