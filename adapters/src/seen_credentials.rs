@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gatefold::internal::Secrets;
-use gatefold_core::Hash;
+use gatefold_core::{Hash, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::env_files::{credential_files, credentials_in, printed_credentials, with_credentials};
@@ -13,7 +13,7 @@ use crate::folder_cache::FolderCache;
 use crate::git::committed_text;
 use crate::git::logins::{logins_in, own_variable, read_settings, settings_in_variables};
 use crate::layout::is_runs_worktree;
-use crate::walk::{copy_file, paths_in, read_small};
+use crate::walk::{changed_at, copy_file, paths_in, read_small};
 
 /// Beside the run's snapshots.
 pub(crate) const FOLDER: &str = "credentials";
@@ -43,7 +43,7 @@ struct Seen {
     /// Those that are no secret, since a committed file has them.
     #[serde(default)]
     committed: Vec<(String, String)>,
-    /// The file got them during a call, in a worktree. They are probably made up, and may well be in an example file too.
+    /// A call has written them, or the file got them during a call in a worktree. They are probably made up, and may well be in an example file too.
     is_runs_own: bool,
 }
 
@@ -90,6 +90,23 @@ impl SeenCredentials {
     pub(crate) fn add_users_to(&self, secrets: Secrets) -> Secrets {
         let of_user = self.look(false).filter(|seen| !seen.is_runs_own);
         with_credentials(secrets, of_user.flat_map(|seen| seen.credentials).collect())
+    }
+
+    /// Only a call that began at `since` has written this version of a `.env` file. One that was seen earlier stays the user's.
+    pub(crate) fn note_as_runs_own(&self, text: &str, since: Time) -> std::io::Result<()> {
+        self.save_present()?;
+        let file = self.file_for(text);
+        let seen = fs::read(&file).ok().filter(|_| changed_at(&file) > Some(since));
+        match seen.and_then(|seen| serde_json::from_slice(&seen).ok()) {
+            Some(seen) => self.save(
+                text,
+                &Seen {
+                    is_runs_own: true,
+                    ..seen
+                },
+            ),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn save_from_settings(&self, in_settings: Vec<InSettings>) -> std::io::Result<()> {

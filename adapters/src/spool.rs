@@ -167,6 +167,10 @@ impl Spool {
         fs::write(self.0.join(ORDER), serde_json::to_vec(order)?)
     }
 
+    pub(crate) fn ordered_at(&self) -> Option<Time> {
+        crate::walk::changed_at(&self.0.join(ORDER))
+    }
+
     pub(crate) fn order(&self) -> Option<Order> {
         self.read(ORDER)
     }

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use gatefold_core::{Baseline, Time, millis};
 use walkdir::WalkDir;
@@ -17,8 +17,8 @@ use crate::files_in_caches::files_by_hand_in_cache;
 use crate::install_records::{files_recorded_in, install_records};
 use crate::layout::OWN_FOLDER;
 use crate::walk::{
-    changed_at, files_below, has_extension, has_packages, is_cache, is_hidden, is_manifest,
-    is_named_like_output, is_only_for_tools, written_at,
+    changed_at, files_below, has_extension, has_packages, is_by_product, is_cache, is_hidden, is_manifest,
+    is_named_like_output, is_only_for_tools, package_manifest, written_at,
 };
 
 /// Deep enough for `lib/python3.N/site-packages/NAME`.
@@ -30,6 +30,9 @@ const OF_AGENTS: &str = "ignored-files-of-agents";
 const AGENT_CALLS: &str = "searched-agent-calls";
 /// No build makes these, but a test may need one.
 const DATA_EXTENSIONS: &str = "csv db sqlite sqlite3";
+const CONFIGURED_SIGNS: [&str; 3] = ["CMakeCache.txt", "Makefile", "build.ninja"];
+/// A project's own `postinstall` script, such as patch-package, runs after the installer has written its record.
+const POSTINSTALL: Duration = Duration::from_secs(10);
 
 impl Snapshots {
     /// Call before each command. Once it has written to a file, as to a database, the file's times no longer show the agent.
@@ -52,6 +55,7 @@ impl Snapshots {
         self.update_note(OF_AGENTS, |known: &mut BTreeSet<String>| known.extend(names))?;
         self.set_note(AGENT_CALLS, &calls)
     }
+
     /// `tree` has the present files. A folder of build output or of packages is one entry.
     pub(crate) fn ignored_work_of_agents(&self, baseline: &Baseline, tree: &str) -> Result<Vec<PathBuf>> {
         if baseline.agent_calls.is_empty() {
@@ -96,9 +100,16 @@ impl Snapshots {
                     !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words));
                 is_undeclared || has_edited_file(&folder, baseline, is_made)
             } else {
+                // The check cannot run without a folder that CMake or Meson has configured, and each build writes there.
+                let is_tools = is_only_for_tools(&folder)
+                    || CONFIGURED_SIGNS.iter().any(|sign| folder.join(sign).exists());
+                let may_be_read = |file: &Path| {
+                    let inner = file.strip_prefix(&folder).unwrap_or(file);
+                    is_source(file) || (!is_tools && file.is_file() && !is_by_product(&folder, inner))
+                };
                 let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
-                !is_only_for_tools(&folder) && is_made(&folder)
-                    || entries.any(|entry| is_source(entry.path()) && is_written(entry.path()))
+                (!is_only_for_tools(&folder) && is_made(&folder))
+                    || entries.any(|entry| is_written(entry.path()) && may_be_read(entry.path()))
             };
             found.extend(has_work.then_some(top));
         }
@@ -131,14 +142,21 @@ fn has_edited_file(packages: &Path, baseline: &Baseline, is_made: impl Fn(&Path)
             .filter_map(|record| written_at(&record))
             .max()
     });
+    let has_script = package_manifest(&packages.with_file_name(""))["scripts"]["postinstall"].is_string();
     let is_installed = |file: &Path| {
         let folders = file.ancestors().skip(1).take_while(|folder| *folder != packages);
         let mut manifests = folders.map(|folder| folder.join("package.json"));
         let size = file.metadata().ok().map(|about| about.len());
         let is_in_new_package =
             is_made(&file.with_file_name("")) || manifests.any(|manifest| is_written(&manifest));
-        let is_later = last_install.is_some_and(|install| written_at(file) > Some(install));
-        (is_in_new_package && !is_later)
+        let since_install = last_install
+            .zip(written_at(file))
+            .filter(|(install, written)| written > install);
+        let is_by_script = since_install.is_some_and(|(install, written)| {
+            has_script && baseline.had_agent_at(install) && written <= install.after(POSTINSTALL)
+        });
+        (is_in_new_package && since_install.is_none())
+            || is_by_script
             || recorded.contains(&(file.file_name().unwrap_or_default().to_owned(), size))
     };
     // Tools generate code in hidden folders.

@@ -106,6 +106,7 @@ impl RunWorkspace {
         };
         let before = self.paths_of(before)?;
         self.snapshots()?.note_writes(&writes, &before)?;
+        self.note_env_files_of_call(spool, &writes)?;
         self.snapshots()?
             .note_left_files(&writes, &*self.paths_of(after)?)?;
         if let Some(ended) = report.tree_since {

@@ -174,7 +174,14 @@ impl RunWorkspace {
                 .cloned(),
         );
         // The cache's tool may have made such a file, and would not notice that only this is gone.
-        let must_go_whole = !of_agents.iter().all(|file| is_log(file));
+        // Cargo needs nothing in `tmp` and `package` again.
+        let can_go_alone = |file: &PathBuf| {
+            is_log(file)
+                || ["tmp", "package"]
+                    .iter()
+                    .any(|name| file.starts_with(cache.join(name)))
+        };
+        let must_go_whole = !of_agents.iter().all(can_go_alone);
         let taken = if must_go_whole { &by_hand } else { &of_agents };
         make_folders_writable(root, taken);
         taken

@@ -10,12 +10,13 @@ use gatefold_core::{Baseline, RunId, Time};
 
 use super::RunWorkspace;
 use crate::Checkout;
+use crate::env_files::is_env_file;
 use crate::error::{At, Result};
 use crate::git::label_of;
 use crate::layout::users_root;
 use crate::spool::Spool;
-use crate::walk::changed_at;
-use crate::writes::WriteLog;
+use crate::walk::{changed_at, read_small};
+use crate::writes::{Stamp, WriteLog, Writes};
 
 /// During a call, the wait between two looks is at least this long, and this many times as long as a look.
 pub(crate) const CREDENTIALS_PAUSE: Duration = Duration::from_secs(1);
@@ -118,6 +119,39 @@ impl RunWorkspace {
         });
         *next_look = Some(Instant::now() + CREDENTIALS_PAUSE.max(start.elapsed() * PAUSE_FACTOR));
         noted
+    }
+
+    /// A password that a call has put in a `.env` file in the checkout is no secret of the user's, so a test may have it too.
+    pub(super) fn note_env_files_of_call(&self, spool: &Spool, writes: &Writes) -> Result<()> {
+        let is_touched = |file: &PathBuf| {
+            writes
+                .histories
+                .get(file)
+                .is_none_or(|history| history.is_touched)
+        };
+        let mut saved = writes
+            .authors
+            .saved_first()
+            .map(|(file, ..)| file)
+            .chain(writes.saved.iter().map(|(file, _)| file));
+        let Some(began) = spool
+            .ordered_at()
+            .filter(|_| !saved.any(|file| is_env_file(file)))
+        else {
+            return Ok(());
+        };
+        let (seen, root) = (self.seen_credentials(), self.checkout.root());
+        for (file, left) in writes
+            .left
+            .iter()
+            .filter(|(file, _)| is_env_file(file) && !is_touched(file))
+        {
+            let place = root.join(file);
+            let text = read_small(&place).filter(|_| left.map(|(_, stamp)| stamp) == Stamp::of(&place));
+            text.map_or(Ok(()), |text| seen.note_as_runs_own(&text, began))
+                .at(&seen.folder)?;
+        }
+        Ok(())
     }
 
     /// The credentials that the run has found so far. It looks at no file of the project.

@@ -317,7 +317,7 @@ impl BeforeCommit {
         let explain = |failure| {
             format!(
                 "{failure}\nThe commit would lack {}. The check also had no build output and no empty folders. Commit what it needs, \
-                 have git ignore that, or make it in `worktree_setup`, and then `retry`.",
+                 have git ignore that, or make it in `worktree_setup`. Install again any package that an agent has edited. Then `retry`.",
                 list_paths(&missing)
             )
         };

@@ -280,6 +280,13 @@ fn what_an_agent_writes_among_output_packages_or_the_users_ignored_files_does_no
         ),
         ("true", "mkdir build; touch build/fixture", "cat build/fixture", 3),
         ("mkdir build", "touch build/u.py", "cat build/u.py", 3),
+        ("mkdir build", "touch build/index.html", "cat build/index.html", 3),
+        (
+            &format!("{package}; echo '{{\"scripts\":{{\"postinstall\":\"patch\"}}}}' >package.json"),
+            &format!("{INSTALLED}; echo patched >>node_modules/pad/i.js"),
+            "grep patched node_modules/pad/i.js",
+            0,
+        ),
         (
             "mkdir build; touch build/Makefile",
             "touch build/app",

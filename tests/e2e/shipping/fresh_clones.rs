@@ -149,13 +149,13 @@ fn a_check_keeps_its_caches_but_not_the_packages_that_an_agent_installed() {
     let project = TestProject::new()
         .after("printf 'node_modules\\ntarget\\n' >.gitignore; git add .; git commit -qm more");
     let project =
-        project.hook("sleep 0.02; mkdir node_modules target; touch node_modules/a target/CACHEDIR.TAG");
+        project.hook("sleep 0.02; mkdir -p node_modules target/tmp; touch node_modules/a target/CACHEDIR.TAG target/tmp/a target/a.log");
     let ran = build_and_check(
         &project,
-        "test -e target -a ! -e node_modules",
+        "test -e target -a ! -e target/tmp/a -a ! -e node_modules",
         "--branch=feature",
     );
-    ran.exits(0).says(r#""node_modules" are not here"#);
+    ran.exits(0).says(r#""node_modules""#);
     assert_eq!(project.files_on("feature"), "built.txt\n");
 }
 

@@ -470,3 +470,22 @@ fn a_link_in_the_place_of_a_renamed_folder_is_no_outside_edit() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn only_a_password_that_the_user_has_put_in_an_env_file_holds_the_commit() {
+    let mine = "echo DB_PASSWORD=madeup0001 >.env";
+    for (before, turn, work, exit) in [
+        ("true", "true", mine, 0),
+        (mine, "true", "cp .env data/.env", 3),
+        (mine, "true", "echo A=1 >>.env", 3),
+        ("true", mine, "cp .env data/.env", 3),
+        ("true", mine, "echo A=1 >>.env", 3),
+        ("true", mine, "mv .env data/.env", 3),
+    ] {
+        let project = project_with(&format!("turn; {work}; echo madeup0001 >test"));
+        project.shell(&format!("mkdir data; {before}"));
+        let ran = project.play(BUILD, &[turn]);
+        assert_eq!(ran.code, Some(exit), "{before}; {turn}; {work}\n{}", ran.stderr);
+    }
+}
