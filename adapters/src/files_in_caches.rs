@@ -3,7 +3,6 @@
 //! Builds write there at any time, so only a name can show that a file is a tool's. Any other file is taken for one written by hand.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::git::has_credential_name;
@@ -19,7 +18,7 @@ const HASH_DIGITS: usize = 16;
 #[derive(Default)]
 pub(crate) struct FilesInCaches {
     /// For each folder as the call first found it, the stems of its dependency files. A compiler writes one beside each output.
-    outputs: HashMap<PathBuf, HashSet<OsString>>,
+    outputs: HashMap<PathBuf, HashSet<String>>,
 }
 
 impl FilesInCaches {
@@ -33,14 +32,28 @@ impl FilesInCaches {
             .outputs
             .entry(file.with_file_name(""))
             .or_insert_with_key(|folder| {
-                let lists = paths_in(folder).filter(|path| has_extension(path, "d") && path.is_file());
-                HashSet::from_iter(lists.filter_map(|path| Some(path.file_stem()?.to_owned())))
+                // A program that Cargo builds only for tests has its dependency file in `deps`, with a hash after its name.
+                let unhashed = dependency_files(&folder.join("deps"))
+                    .filter_map(|stem| Some(stem.rsplit_once('-')?.0.to_owned()));
+                dependency_files(folder)
+                    .chain(unhashed)
+                    .map(|stem| stem.replace('-', "_"))
+                    .collect()
             });
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        let stems = [&stem, stem.trim_start_matches("lib")];
-        stems.iter().any(|stem| outputs.contains(OsStr::new(stem)))
+        let stem = file
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace('-', "_");
+        (outputs.contains(&stem) || outputs.contains(stem.trim_start_matches("lib")))
             && (file.extension().is_none() || has_extension(file, OUTPUT_EXTENSIONS))
     }
+}
+
+/// Their stems.
+fn dependency_files(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let files = paths_in(folder).filter(|path| has_extension(path, "d") && path.is_file());
+    files.filter_map(|path| Some(path.file_stem()?.to_string_lossy().into_owned()))
 }
 
 /// The files that somebody has written by hand in `folder`, if that is a cache. A check may read them, and no commit has them.

@@ -149,7 +149,7 @@ fn a_check_keeps_its_caches_but_not_the_packages_that_an_agent_installed() {
     let project = TestProject::new()
         .after("printf 'node_modules\\ntarget\\n' >.gitignore; git add .; git commit -qm more");
     let project =
-        project.hook("sleep 0.02; mkdir -p node_modules target/tmp; touch node_modules/a target/CACHEDIR.TAG target/tmp/a target/a.log");
+        project.hook("sleep 0.02; mkdir -p node_modules target/tmp target/debug/deps; touch node_modules/a; cd target; touch CACHEDIR.TAG tmp/a a.log debug/my-app debug/deps/my_app-0123456789abcdef.d; cd ..");
     let ran = build_and_check(
         &project,
         "test -e target -a ! -e target/tmp/a -a ! -e node_modules",
