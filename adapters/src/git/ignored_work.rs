@@ -30,6 +30,7 @@ const OF_AGENTS: &str = "ignored-files-of-agents";
 const AGENT_CALLS: &str = "searched-agent-calls";
 /// No build makes these, but a test may need one.
 const DATA_EXTENSIONS: &str = "csv db sqlite sqlite3";
+/// What marks a folder that a build system has configured.
 const CONFIGURED_SIGNS: [&str; 3] = ["CMakeCache.txt", "Makefile", "build.ninja"];
 /// A project's own `postinstall` script, such as patch-package, runs after the installer has written its record.
 const POSTINSTALL: Duration = Duration::from_secs(10);
@@ -71,7 +72,7 @@ impl Snapshots {
         let mut found = self.ignored_files(tree, tops.clone(), |entry| is_written(entry.path()))?;
         for top in tops.iter().map(PathBuf::from_iter) {
             let folder = self.root.join(&top);
-            let inside = WalkDir::new(&folder).follow_root_links(false);
+
             let has_work = if top.starts_with(OWN_FOLDER) || !is_generated(&folder) {
                 false
             } else if is_cache(&folder) {
@@ -79,7 +80,8 @@ impl Snapshots {
                     .iter()
                     .any(|file| is_written(&self.root.join(file)))
             } else if has_packages(&folder) {
-                let entries = inside
+                let entries = WalkDir::new(&folder)
+                    .follow_root_links(false)
                     .min_depth(1)
                     .max_depth(if folder.ends_with("node_modules") {
                         1
@@ -100,16 +102,7 @@ impl Snapshots {
                     !names.is_empty() && declared.as_ref().is_some_and(|words| names.is_disjoint(words));
                 is_undeclared || has_edited_file(&folder, baseline, is_made)
             } else {
-                // The check cannot run without a folder that CMake or Meson has configured, and each build writes there.
-                let is_tools = is_only_for_tools(&folder)
-                    || CONFIGURED_SIGNS.iter().any(|sign| folder.join(sign).exists());
-                let may_be_read = |file: &Path| {
-                    let inner = file.strip_prefix(&folder).unwrap_or(file);
-                    is_source(file) || (!is_tools && file.is_file() && !is_by_product(&folder, inner))
-                };
-                let mut entries = inside.into_iter().flatten().take(MOST_IGNORED);
-                (!is_only_for_tools(&folder) && is_made(&folder))
-                    || entries.any(|entry| is_written(entry.path()) && may_be_read(entry.path()))
+                (!is_only_for_tools(&folder) && is_made(&folder)) || has_written_output(&folder, is_written)
             };
             found.extend(has_work.then_some(top));
         }
@@ -130,6 +123,16 @@ impl Snapshots {
             .flat_map(|text| Vec::from_iter(words(&String::from_utf8_lossy(&text))))
             .collect())
     }
+}
+
+/// Whether a file that a check may read `is_written` in this folder of build output.
+fn has_written_output(folder: &Path, is_written: impl Fn(&Path) -> bool) -> bool {
+    // The check cannot run without a folder that CMake or Meson has configured, and each build writes there.
+    let is_tools =
+        is_only_for_tools(folder) || CONFIGURED_SIGNS.iter().any(|sign| folder.join(sign).exists());
+    let may_be_read = |file: &Path| is_source(file) || (!is_tools && !is_by_product(folder, file));
+    let mut files = files_below(folder, |_| true).take(MOST_IGNORED);
+    files.any(|file| may_be_read(&file) && is_written(&folder.join(&file)))
 }
 
 /// Whether an agent has written a source file or a manifest among these packages, other than by installing its package.

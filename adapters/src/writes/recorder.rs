@@ -35,7 +35,7 @@ pub(super) struct Recorder {
     mark: PathBuf,
     pub(super) versions: Versions,
     watches: Watches,
-    /// None in a worktree, whose files are not the user's to be copied.
+    /// None in a worktree, which has no private file of the user's that a call could copy.
     changed_files: Option<ChangedFiles>,
     /// The files that the call is changing, with the writes that have not ended.
     changing: HashMap<PathBuf, Vec<Write>>,
