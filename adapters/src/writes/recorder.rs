@@ -260,12 +260,14 @@ impl Recorder {
         }
         self.watches.add(&self.root, path.parent().unwrap_or(path));
         let is_old = |open: &Write| open.is_opening() && open.since.elapsed() >= SETTLING;
-        if write.effect == Effect::Replaces
-            && self
-                .changing
-                .get(path)
-                .is_some_and(|writes| writes.iter().any(is_old))
-        {
+        // What looks like the call's last version may have been read only after somebody else had begun to write.
+        let may_be_mixed = self
+            .changing
+            .get(path)
+            .map_or(self.versions.has_written(path), |writes| {
+                writes.iter().any(is_old)
+            });
+        if write.effect == Effect::Replaces && may_be_mixed {
             self.look_for_other_writers(path);
         }
         self.versions

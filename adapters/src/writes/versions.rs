@@ -273,6 +273,11 @@ impl Versions {
         }
     }
 
+    /// Whether the call has written the file before.
+    pub(super) fn has_written(&self, path: &Path) -> bool {
+        self.left.contains_key(path)
+    }
+
     pub(super) fn has_other_writer(&self, path: &Path) -> bool {
         self.with_other_writer.contains(path)
     }
