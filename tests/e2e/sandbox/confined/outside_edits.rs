@@ -309,7 +309,9 @@ fn calls_at_once_do_not_take_each_other_for_the_user() {
         branch("one"),
         branch("two")
     );
-    project.play(&phases, &["echo mine >notes"]).exits(0);
+    project
+        .play(&phases, &["echo mine >~/new; mv ~/new notes"])
+        .exits(0);
     assert_eq!(project.changed_lines("$GATEFOLD diff r"), ["+one", "+two"]);
 }
 
